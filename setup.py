@@ -1,0 +1,39 @@
+"""Compiles the hot path with mypyc. Where that can't be done, the same source runs interpreted."""
+
+import os
+import sys
+from pathlib import Path
+
+from setuptools import setup
+
+HOT_PATH = [
+    "core/*.py",
+    "jobs/*.py",
+    "policies/**/*.py",
+    "model/runlog.py",
+    "simulation/engine.py",
+]
+
+
+def extensions():
+    # An editable install would leave compiled modules beside the source, to shadow later edits.
+    if os.environ.get("NEARTIME_INTERPRETED") or "editable_wheel" in sys.argv:
+        return []
+    from mypyc.build import mypycify
+
+    package = Path("src/neartime")
+    sources = sorted(
+        str(path)
+        for pattern in HOT_PATH
+        for path in package.glob(pattern)
+        if path.name != "__init__.py"
+    )
+    # The build environment holds none of the libraries that the uncompiled modules import.
+    flags = ["--ignore-missing-imports", "--follow-imports=silent", "--no-warn-unused-configs"]
+    modules = mypycify([*flags, *sources], opt_level="2", debug_level="0", group_name="neartime")
+    for module in modules:
+        module.optional = True
+    return modules
+
+
+setup(ext_modules=extensions())

@@ -1,0 +1,26 @@
+"""Neartime runs jobs near their data and on time."""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+# Loaded on first use: Dask and SciPy take most of a second, and task processes need neither.
+_HOMES = {
+    "InputError": "neartime.model.errors",
+}
+
+__all__ = ["InputError"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from neartime.model.errors import InputError
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neartime' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

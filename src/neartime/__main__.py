@@ -1,0 +1,3 @@
+from neartime.cli.main import main
+
+main()

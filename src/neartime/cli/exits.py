@@ -1,0 +1,6 @@
+"""Exit codes, the same for every command."""
+
+TASK_FAILED = 1
+BAD_INPUT = 2
+TARGET_MISSED = 3
+INTERRUPTED = 130

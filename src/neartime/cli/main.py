@@ -1,0 +1,66 @@
+"""The `neartime` command. A subcommand's module loads only when it runs, so help is instant."""
+
+from importlib import import_module
+from importlib.machinery import ExtensionFileLoader
+from importlib.util import find_spec
+
+import click
+
+from neartime import __version__
+from neartime.cli.exits import BAD_INPUT, INTERRUPTED
+from neartime.model.errors import InputError
+
+# Name -> the module that defines a click command of that name, and its line in the help.
+COMMANDS = {
+    "run": ("run", "Run real work and wait for it."),
+    "show": ("show", "Print what was understood from a cluster file."),
+    "simulate": ("simulate", "Simulate policies on a scenario or a trace."),
+    "plan": ("plan", "Work out capacity, task budgets or cluster size."),
+    "serve": ("serve", "Run the scheduler as a shared service."),
+    "submit": ("client", "Send a job to the service."),
+    "jobs": ("client", "List the service's jobs."),
+    "wait": ("client", "Wait for jobs to end."),
+    "logs": ("client", "Print a job's output."),
+    "cancel": ("client", "Cancel jobs."),
+    "explain": ("client", "Say why a job's tasks wait, or ran where they did."),
+    "drain": ("client", "Stop giving work to a node."),
+    "token": ("token", "Manage who may use the service."),
+    "node": ("node", "Answer JSON scheduling messages on standard input."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"neartime.cli.{COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"neartime: {error}", err=True)
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+def _version() -> str:
+    core = find_spec("neartime.core.scheduler")
+    compiled = core is not None and isinstance(core.loader, ExtensionFileLoader)
+    return f"{__version__} ({'compiled' if compiled else 'interpreted'} core)"
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(_version(), message="neartime %(version)s")
+def main() -> None:
+    """Run jobs near their data and on time."""

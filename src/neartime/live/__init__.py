@@ -1,0 +1,1 @@
+"""The Dask driver of the core: real processes and real files."""

@@ -1,0 +1,100 @@
+"""The record of a run, live or simulated, from which every table, summary and page is made.
+
+Rows are packed, because a simulation holds ten million. `struct.iter_unpack` reads them one by
+one, and `numpy.frombuffer` reads them as columns.
+"""
+
+import struct
+from typing import Final, get_args
+
+from neartime.model.reasons import Promise
+from neartime.model.targets import Terms
+
+# How a stretch on a slot, a task or a job ended.
+DONE: Final = 0
+PAUSED: Final = 1  # stretches only
+FAILED: Final = 2
+LOST: Final = 3  # stretches only: the worker or an input went away
+CANCELLED: Final = 4
+SKIPPED: Final = 5  # tasks only: one that it waited for did not succeed
+REFUSED: Final = 6  # jobs only: turned away at submission
+UNFINISHED: Final = 7
+OUTCOME_NAMES: Final = (
+    "done", "paused", "failed", "lost", "cancelled", "skipped", "refused", "unfinished",
+)  # fmt: skip
+
+PROMISES: Final[tuple[Promise, ...]] = get_args(Promise)
+
+# Column -> struct code. `job` is a row of the jobs, and `stage`, `worker` and `terms` index the
+# log's lists. `fetch` is the seconds that the task spent on its inputs, in its last stretch.
+STRETCH_COLUMNS: Final = {
+    "job": "i", "stage": "i", "task": "i", "worker": "i", "level": "b", "outcome": "b",
+    "arrived": "d", "start": "d", "end": "d", "fetch": "f",
+}  # fmt: skip
+JOB_COLUMNS: Final = {"terms": "i", "promise": "b", "outcome": "b", "arrived": "d", "end": "d"}
+
+STRETCH: Final = struct.Struct("<" + "".join(STRETCH_COLUMNS.values()))
+JOB: Final = struct.Struct("<" + "".join(JOB_COLUMNS.values()))
+
+_pack_stretch: Final = STRETCH.pack
+_pack_job: Final = JOB.pack
+_JOB_BYTES: Final = JOB.size
+
+
+class RunLog:
+    def __init__(self) -> None:
+        self.stretches = bytearray()
+        self.jobs = bytearray()
+        self.job_count = 0
+        self.job_names: dict[int, str] = {}  # generated jobs have none, to save memory
+        # Each maps a value to its index, so `list(...)` of it maps back.
+        self.stages: dict[str, int] = {}
+        self.workers: dict[str, int] = {}
+        self.terms: dict[Terms, int] = {}
+        # What only a live run measures.
+        self.fetched_bytes = [0, 0, 0, 0]  # by level
+        self.peak_memory: dict[tuple[int, str], int] = {}  # by job and stage
+
+    def job_name(self, job: int) -> str:
+        return self.job_names.get(job) or f"j{job + 1}"
+
+    def add_job(self, name: str, terms: Terms, arrived: float) -> int:
+        job = self.job_count
+        self.job_count = job + 1
+        if name:
+            self.job_names[job] = name
+        terms_index = self.terms.setdefault(terms, len(self.terms))
+        self.jobs += _pack_job(terms_index, 0, UNFINISHED, arrived, arrived)
+        return job
+
+    def end_job(
+        self, job: int, terms: Terms, promise: Promise, outcome: int, arrived: float, end: float
+    ) -> None:
+        row = (self.terms[terms], PROMISES.index(promise), outcome, arrived, end)
+        JOB.pack_into(self.jobs, job * _JOB_BYTES, *row)
+
+    def add_stretch(
+        self,
+        job: int,
+        stage: str,
+        task: int,
+        worker: str,
+        level: int,
+        outcome: int,
+        arrived: float,
+        start: float,
+        end: float,
+        fetch: float,
+    ) -> None:
+        stage_index = _index(self.stages, stage)
+        worker_index = _index(self.workers, worker)
+        self.stretches += _pack_stretch(
+            job, stage_index, task, worker_index, level, outcome, arrived, start, end, fetch
+        )
+
+
+def _index(names: dict[str, int], name: str) -> int:
+    index = names.get(name)
+    if index is None:
+        index = names[name] = len(names)
+    return index

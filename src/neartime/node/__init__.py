@@ -1,0 +1,1 @@
+"""The JSON message node."""

@@ -1,0 +1,1 @@
+"""Capacity and budgets, worked out from the model alone."""

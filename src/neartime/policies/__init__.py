@@ -1,0 +1,1 @@
+"""Which task runs where and when: one module per policy."""

@@ -1,0 +1,1 @@
+"""The discrete-event driver of the core, and the studies built on it."""
