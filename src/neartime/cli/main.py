@@ -54,13 +54,13 @@ class _LazyGroup(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-def _version() -> str:
+def version() -> str:
     core = find_spec("neartime.core.scheduler")
     compiled = core is not None and isinstance(core.loader, ExtensionFileLoader)
     return f"{__version__} ({'compiled' if compiled else 'interpreted'} core)"
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(_version(), message="neartime %(version)s")
+@click.version_option(version(), message="neartime %(version)s")
 def main() -> None:
     """Run jobs near their data and on time."""

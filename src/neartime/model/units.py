@@ -1,4 +1,4 @@
-"""Durations, sizes and rates as people write them. A bare number is seconds, bytes or per second."""
+"""Durations, sizes and rates as people write them. A bare number is seconds or bytes."""
 
 import math
 import re

@@ -1,0 +1,46 @@
+"""Joining a job's stages to each other."""
+
+from neartime.jobs.records import JobRun, Links
+from neartime.model.errors import InputError
+from neartime.model.work import Input, dependency_order
+
+
+def link_stages(job: JobRun) -> None:
+    by_name = {stage.name: stage for stage in job.stages}
+    try:
+        if len(by_name) < len(job.stages):
+            repeated = next(stage.name for stage in job.stages if by_name[stage.name] is not stage)
+            raise InputError(f"two stages are named {repeated!r}")
+        dependency_order({stage.name: stage.spec.parents for stage in job.stages})
+    except InputError as error:
+        raise InputError(f"job {job.name!r}: {error}") from None
+
+    links = {stage.name: Links() for stage in job.stages}
+    for stage in job.stages:
+        own = stage.links = links[stage.name]
+        for name in dict.fromkeys(stage.spec.after):
+            own.after.append(by_name[name])
+            links[name].dependants.append(stage)
+        own.awaited = len(own.after)
+        if stage.spec.follows:
+            own.follows = by_name[stage.spec.follows]
+            links[stage.spec.follows].followers.append(stage)
+            if own.follows.size != stage.size:
+                raise InputError(
+                    f"job {job.name!r}: stage {stage.name!r} has {stage.size} tasks, and"
+                    f" {own.follows.name!r}, which it follows task by task, has {own.follows.size}"
+                )
+
+
+def gather_outputs(links: Links) -> tuple[Input, ...]:
+    """The outputs of the earlier stages, added up by where they lie.
+
+    The sums keep a task's cost of placement from growing with the number of earlier tasks.
+    """
+    sizes: dict[tuple[str, ...], int] = {}
+    for parent in links.after:
+        if parent.links is not None:
+            for outputs in parent.links.outputs.values():
+                for output in outputs:
+                    sizes[output.holders] = sizes.get(output.holders, 0) + output.size
+    return tuple([Input(holders, size) for holders, size in sizes.items()])
