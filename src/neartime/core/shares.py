@@ -22,7 +22,7 @@ class Shares:
         job.lane.jobs += 1
         owner = self.owners.get(terms.owner)
         if owner is None:
-            owner = self.owners[terms.owner] = Owner(terms.share)
+            owner = self.owners[terms.owner] = Owner(len(self.owners), terms.share)
         owner.share = terms.share
         job.owner = owner
         if terms.reserve:

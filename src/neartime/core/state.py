@@ -79,9 +79,13 @@ class Lane:
 class Owner:
     """A person or client whose jobs share the cluster as one."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, index: int, share: float) -> None:
+        self.index = index
         self.share = share
         self.held = 0
+
+    def usage(self) -> float:
+        return self.held / self.share
 
 
 class Kind:
@@ -98,7 +102,7 @@ class Kind:
 
 # What a job or task refers to before the core has taken it in.
 _NO_LANE: Final = Lane(0)
-_NO_OWNER: Final = Owner(1.0)
+_NO_OWNER: Final = Owner(0, 1.0)
 _NO_KIND: Final = Kind(1.0, [1.0, 1.0, 1.0, 1.0])
 _NO_WORKERS: Final[list[Worker]] = []
 

@@ -1,0 +1,277 @@
+"""The default policy's reactions: to an arrival, to a level opening, and to a freed slot."""
+
+from typing import Final
+
+from neartime.core.policy import Policy
+from neartime.core.scheduler import Core
+from neartime.core.state import NEVER, WAITING, Lane, Place, Task, Worker
+from neartime.core.turns import LONGEST_PAUSE_SECONDS, TURN_SHARE
+from neartime.model.levels import LEVEL_NAMES, REMOTE
+from neartime.model.reasons import Fact, Reason
+from neartime.policies.default.choice import Chooser, queue_key
+from neartime.policies.default.holds import Holds
+from neartime.policies.default.patience import opening_time
+from neartime.policies.default.pausing import Eviction, eviction_among, eviction_in, eviction_on
+from neartime.policies.default.queues import LaneQueues, Ticket
+from neartime.policies.default.urgency import outranks, urgency
+from neartime.policies.default.waits import why_waiting
+
+_IDLE_TRIED: Final = 6
+
+_WHY: Final = {
+    "idle-holder": "A node with its data had a free slot.",
+    "idle": "A slot was free, and no node was nearer to its data than another.",
+    "level-opened": "Waiting longer for a nearer slot would have cost more than the distance.",
+    "freed": "A slot came free, and it had the best claim by urgency, share and distance.",
+    "paused-other": "No slot near its data was free, so less urgent work was paused for it.",
+    "held": "The node had been emptied for it.",
+    "least-share": "More urgent work had filled the cluster for long, so it was given a turn.",
+}
+
+
+class Neartime(Policy):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self.lanes: list[LaneQueues] = []  # the most urgent first
+        self.tickets: dict[int, Ticket] = {}
+        self.holds = Holds(core)
+        self.chooser = Chooser(core, self.holds)
+
+    def takes(self, task: Task) -> bool:
+        return True
+
+    def honours_targets(self) -> bool:
+        return True
+
+    def arrived(self, task: Task) -> None:
+        queues = self._queues(task.job.lane)
+        shadows = queues.shadows
+        shadows.tick(self.core.now, task)
+        if not task.homes:
+            self._open_levels(self._enqueue(task, queues, 1.0, 0.0))
+            return
+        worker = self._freest(task, task.homes, queues, len(task.homes))
+        backlog = shadows.lowest_backlog(task.homes)
+        price = shadows.charge(task)
+        if worker is not None:
+            self._start(task, worker, "idle-holder", None)
+            return
+        if task.job.limit < NEVER and self._evict(
+            task, eviction_among(self.core, task, task.homes)
+        ):
+            return
+        ticket = self._enqueue(task, queues, price, backlog)
+        # Even a level that is open at once waits for the rest of this batch of arrivals, so that
+        # idle workers get their own tasks first.
+        self._await_next_level(ticket)
+
+    def freed(self, worker: Worker) -> None:
+        core = self.core
+        while worker.free > 0:
+            held = self.holds.held.get(worker.index) if self.holds.held else None
+            if held is not None and held.task.fits(worker):
+                self._start(held.task, worker, "held", held)
+                continue
+            ticket = self._most_urgent(worker)
+            paused = _next_to_resume(worker, core.now) if worker.paused else None
+            if paused is not None and (ticket is None or not self._stays_paused(paused, ticket)):
+                if paused.slots > worker.free:
+                    return
+                core.resume(paused)
+            elif ticket is None:
+                return
+            elif not ticket.task.fits(worker):
+                if not self._evict(ticket.task, eviction_on(core, ticket.task, worker)):
+                    return
+            elif ticket.task.job.limit == NEVER or not self._serve_starved(ticket.task, worker):
+                self._start(ticket.task, worker, "freed", ticket)
+
+    def woken(self, token: object) -> None:
+        if isinstance(token, Ticket):
+            if token.task.state == WAITING:
+                self._open_levels(token)
+        elif isinstance(token, Worker):
+            self.core.refill(token)
+
+    def finished(self, task: Task) -> None:
+        self._queues(task.job.lane).shadows.tick(self.core.now, task)
+
+    def withdrawn(self, task: Task) -> None:
+        self._dequeue(self.tickets[task.id])
+
+    def moved(self, task: Task, worker: Worker) -> None:
+        ticket = self.tickets[task.id]
+        ticket.group.queues.join_worker(ticket, worker)
+        if self.chooser.may_start(task, worker):
+            self.core.wake_at(self.core.now, worker)
+
+    def why_waiting(self, task: Task) -> Reason:
+        return why_waiting(self.tickets[task.id], self.chooser)
+
+    def _queues(self, lane: Lane) -> LaneQueues:
+        position = 0
+        for queues in self.lanes:
+            if queues.lane is lane:
+                return queues
+            if queues.lane.rank < lane.rank:
+                position += 1
+        self.lanes.insert(position, LaneQueues(lane, self.core.cluster, self.core.now))
+        return self.lanes[position]
+
+    def _enqueue(self, task: Task, queues: LaneQueues, price: float, backlog: float) -> Ticket:
+        ticket = self.tickets[task.id] = Ticket(task, queues.group_of(task), price, backlog)
+        ticket.key = queue_key(task, price, queues.shadows.unit)
+        if queues.waiting == 0:
+            queues.served_at = self.core.now
+            queues.credit = 0.0
+        queues.enter(ticket)
+        self.holds.entered(ticket)
+        return ticket
+
+    def _dequeue(self, ticket: Ticket) -> None:
+        del self.tickets[ticket.task.id]
+        ticket.group.queues.leave(ticket)
+        self.holds.left(ticket)
+
+    def _await_next_level(self, ticket: Ticket) -> None:
+        # A nearer level opens no later than a farther one.
+        ticket.opens_at = NEVER
+        for place in ticket.homes[0].places:
+            if ticket.opened < place.level <= ticket.task.reach:
+                opens_at = opening_time(ticket, place.level, self.core.cluster)
+                ticket.opens_at = min(ticket.opens_at, max(opens_at, self.core.now))
+        if ticket.opens_at < NEVER:
+            self.core.wake_at(ticket.opens_at, ticket)
+
+    def _open_levels(self, ticket: Ticket) -> None:
+        """Open the next level: take an idle slot there, or make one, or else join its lines."""
+        task = ticket.task
+        queues = ticket.group.queues
+        places = self._next_places(ticket)
+        for place in places:
+            worker = self._freest(task, place.idle, queues, _IDLE_TRIED)
+            if worker is not None:
+                self._start(task, worker, "level-opened" if task.holders else "idle", ticket)
+                return
+        for place in places if task.job.limit < NEVER else []:
+            if self._evict(task, eviction_in(self.core, task, place)):
+                return
+        for place in places:
+            queues.join_place(ticket, place)
+        if ticket.homes:
+            self._await_next_level(ticket)
+
+    def _next_places(self, ticket: Ticket) -> list[Place]:
+        places: list[Place] = []
+        if not ticket.homes:
+            ticket.opened = REMOTE
+            places.append(self.core.cluster.everywhere)
+        while not places and ticket.opened < ticket.task.reach:
+            ticket.opened += 1
+            for home in ticket.homes:
+                for place in home.places:
+                    if place.level == ticket.opened and place not in places:
+                        places.append(place)
+        return places
+
+    def _freest(
+        self, task: Task, workers: list[Worker], queues: LaneQueues, tries: int
+    ) -> Worker | None:
+        """Of the first few that have room, the one that other tasks are least likely to need."""
+        best: Worker | None = None
+        best_load = NEVER
+        position = len(workers) - 1
+        while position >= 0 and tries > 0:
+            worker = workers[position]
+            position -= 1
+            if worker.free > 0 and self.chooser.may_start(task, worker):
+                tries -= 1
+                load = queues.shadows.backlog(worker) + 1.0 - worker.free / worker.slots
+                if task.parts is not None:
+                    load += task.slowdown_at(worker) * 100.0
+                if load <= best_load:
+                    best, best_load = worker, load
+        return best
+
+    def _most_urgent(self, worker: Worker) -> Ticket | None:
+        now = self.core.now
+        best: Ticket | None = None
+        for queues in self.lanes:
+            if queues.waiting == 0 or (best is not None and queues is self._best_effort()):
+                continue
+            ticket = self.chooser.choose(queues, worker)
+            if ticket is not None and (
+                best is None or urgency(ticket.task, now) < urgency(best.task, now)
+            ):
+                best = ticket
+        return best
+
+    def _best_effort(self) -> LaneQueues:
+        return self._queues(self.core.shares.best_effort)
+
+    def _stays_paused(self, paused: Task, ticket: Ticket) -> bool:
+        return outranks(ticket.task, paused, self.core.now)
+
+    def _serve_starved(self, urgent: Task, worker: Worker) -> bool:
+        """Credit the lanes that `urgent` is about to pass, and start a task of one that is due."""
+        now = self.core.now
+        for queues in self.lanes:
+            if queues.waiting == 0 or queues.lane.rank <= urgent.job.lane.rank:
+                continue
+            if now - queues.served_at < LONGEST_PAUSE_SECONDS or worker.paused:
+                continue
+            if len(queues.lane.pausable) > TURN_SHARE * self.core.cluster.slots:
+                continue
+            ticket = self.chooser.choose(queues, worker)
+            if ticket is None or not ticket.task.fits(worker):
+                continue
+            task = ticket.task
+            turn = max(urgent.estimate(), LONGEST_PAUSE_SECONDS) * TURN_SHARE
+            cost = task.slots * (min(turn, task.estimate()) if task.pausable else task.estimate())
+            if queues.credit < cost:
+                queues.credit += TURN_SHARE * urgent.estimate() * urgent.slots
+                continue
+            queues.credit -= cost
+            self._start(task, worker, "least-share", ticket)
+            self.core.turns.protect(task, turn)
+            return True
+        return False
+
+    def _evict(self, task: Task, eviction: Eviction | None) -> bool:
+        if eviction is None or self.holds.bars(task, eviction.worker):
+            return False
+        for victim in eviction.victims:
+            self.core.pause(victim, task)
+        self._start(task, eviction.worker, "paused-other", self.tickets.get(task.id))
+        if eviction.worker.free > 0:
+            self.core.wake_at(self.core.now, eviction.worker)
+        return True
+
+    def _start(self, task: Task, worker: Worker, code: str, ticket: Ticket | None) -> None:
+        if ticket is not None:
+            self._dequeue(ticket)
+            if code != "least-share":
+                ticket.group.queues.served_at = self.core.now
+        if self.core.explains:
+            self.core.start(task, worker, code, _WHY[code], _facts(ticket))
+        else:
+            self.core.start(task, worker)
+        self.holds.started(task)
+
+
+def _next_to_resume(worker: Worker, now: float) -> Task | None:
+    best: Task | None = None
+    for task in worker.paused:
+        if not task.stopping and (best is None or urgency(task, now) < urgency(best, now)):
+            best = task
+    return best
+
+
+def _facts(ticket: Ticket | None) -> dict[str, Fact] | None:
+    if ticket is None or not ticket.homes:
+        return None
+    return {
+        "price": ticket.price,
+        "waiting_at_holder": ticket.ahead,
+        "open_level": LEVEL_NAMES[ticket.opened],
+    }

@@ -1,0 +1,60 @@
+"""Why a task is waiting, and what would release it."""
+
+from neartime.core.state import Task, Worker
+from neartime.model.levels import LEVEL_NAMES, REMOTE
+from neartime.model.reasons import Fact, Reason
+from neartime.model.units import format_duration, format_size
+from neartime.policies.default.choice import Chooser, over_share
+from neartime.policies.default.queues import Ticket
+
+
+def why_waiting(ticket: Ticket, chooser: Chooser) -> Reason:
+    task = ticket.task
+    core = chooser.core
+    facts: dict[str, Fact] = {"waited": core.now - task.arrived}
+    if ticket.homes:
+        facts["holders"] = ", ".join([home.name for home in ticket.homes])
+        facts["open_level"] = LEVEL_NAMES[ticket.opened]
+    idle = [worker for worker in core.cluster.everywhere.idle if task.allowed_on(worker)]
+    if ticket.held is not None:
+        code = "held"
+        text = f"{ticket.held.name} is being emptied for it, and it starts once it fits there."
+    elif any(chooser.may_start(task, worker) for worker in idle) and ticket.opened < REMOTE:
+        code = "nearer-slot"
+        facts["opens_in"] = max(0.0, ticket.opens_at - core.now)
+        text = (
+            "A farther slot is free, but a nearer one is worth waiting for. It starts when one"
+            f" frees, or looks farther in {format_duration(max(0.0, ticket.opens_at - core.now))}."
+        )
+    elif idle:
+        code, text = _why_not_on(task, idle, chooser)
+    elif over_share(task.job) and _others_wait(task, chooser):
+        code = "share"
+        facts["slots_held"] = task.job.held
+        facts["fair_share"] = task.job.lane.held / task.job.lane.jobs
+        text = (
+            "Its job has its share of the slots, and other jobs are waiting. It starts when the"
+            " job falls below its share, or they have theirs."
+        )
+    else:
+        code = "slots-full"
+        text = "Every slot that it may use is busy. It starts when one frees and its turn has come."
+    return Reason(core.now, code, text, facts)
+
+
+def _why_not_on(task: Task, idle: list[Worker], chooser: Chooser) -> tuple[str, str]:
+    if not any(task.fits(worker) for worker in idle):
+        if any(task.slots <= worker.free for worker in idle):
+            return "memory", f"It starts when a node has {format_size(task.memory)} of memory free."
+        return "width", f"It starts when a node has {task.slots} slots free at once."
+    if not chooser.leaves_reserves(task):
+        return "reserved", "The free slots are kept for another class. It starts when more free up."
+    return "held-for-other", "The free slots are held for a larger task. It starts after that one."
+
+
+def _others_wait(task: Task, chooser: Chooser) -> bool:
+    job = task.job
+    return any(
+        other.job.lane is job.lane and other.job is not job and other.job.held <= job.held
+        for other in chooser.core.waiting.values()
+    )
