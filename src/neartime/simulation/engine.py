@@ -1,0 +1,338 @@
+"""The discrete-event driver: a clock and imaginary workers round the real core and ledger.
+
+It decides nothing. It works out how long each started task takes, and reports back on time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from random import Random
+from typing import Final, cast
+
+from neartime.core.alarms import Alarms
+from neartime.core.driver import Driver
+from neartime.core.policy import PolicyFactory
+from neartime.core.scheduler import Core
+from neartime.core.state import NEVER, UNLIMITED, Task, Worker
+from neartime.jobs.ledger import WINDOW, Ledger
+from neartime.jobs.outlet import Outlet
+from neartime.jobs.records import Attempt, JobRun
+from neartime.model.reasons import Verdict
+from neartime.model.runlog import CANCELLED, DONE, RunLog
+from neartime.model.topology import Node, PerLevel, Topology
+from neartime.model.work import Input, JobSpec
+
+Action = Callable[["Engine"], object]
+
+_NO_OUTPUTS: Final[tuple[Input, ...]] = ()
+
+
+def run_jobs(
+    topology: Topology, make_policy: PolicyFactory, jobs: Iterable[JobSpec], seed: int = 0
+) -> RunLog:
+    """Run every job to its end. The jobs come in time order."""
+    return Engine(topology, make_policy, seed).run(jobs)
+
+
+class Engine:
+    """One simulated cluster.
+
+    `topology.speeds` are the truth, and `guess` is what the core is told of them. `check` is
+    called after every event.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        make_policy: PolicyFactory,
+        seed: int = 0,
+        guess: PerLevel | None = None,
+        reserves: dict[str, int] | None = None,
+        explains: bool = False,
+        check: Action | None = None,
+        window: int = WINDOW,
+    ) -> None:
+        self.now = 0.0
+        self.log = RunLog()
+        self.open_jobs: dict[int, JobRun] = {}
+        self.backlog = 0  # tasks of the open jobs
+        self.overloaded = False  # whether the run stopped early
+        self.executions: dict[int, Execution] = {}  # running and paused, by the task's id
+        self._check = check
+        self._slowdowns = [1.0 / speed for speed in list(topology.speeds)]
+        self._slow_nodes: dict[str, float] = {}
+        self._endings = _Endings()
+        self._actions = Alarms()
+        # The core and the ledger may not call each other back, so their messages wait here.
+        self._verdicts: list[tuple[JobRun, Verdict]] = []
+        self._reports: list[_Report] = []
+        self.ledger = Ledger(_ToCore(self), self.log, window)
+        self.core = Core(
+            _Workers(self), make_policy, guess or topology.speeds, Random(seed), reserves, explains
+        )
+        self.core.add_workers(0.0, list(topology.nodes))
+        for node in topology.nodes:
+            if not node.in_service:
+                self.core.drain(0.0, node.name)
+
+    def run(self, jobs: Iterable[JobSpec], max_backlog: int = UNLIMITED) -> RunLog:
+        """Run the jobs, which come in time order. Past `max_backlog` open tasks, give up."""
+        for spec in jobs:
+            self.run_until(spec.at)
+            if self.backlog > max_backlog:
+                self.overloaded = True
+                return self.log
+            self.submit(spec)
+        while self.open_jobs and self._step(NEVER):
+            pass
+        return self.log
+
+    def run_until(self, time: float) -> None:
+        """Play every event up to and including that time."""
+        while self._step(time):
+            pass
+        if time > self.now:
+            self.now = time
+
+    def at(self, time: float, action: Action) -> None:
+        """Have `action(engine)` called at that time. It may call the core, or the methods below."""
+        self._actions.set(time, action)
+
+    def submit(self, spec: JobSpec) -> JobRun:
+        job = self.ledger.submit(self.now, spec)
+        self._settle()
+        return job
+
+    def cancel(self, job: JobRun) -> None:
+        self.ledger.cancel(self.now, job)
+        self._settle()
+
+    def add_worker(self, node: Node) -> None:
+        """A node that comes back under its old name holds its old data again."""
+        self.core.add_workers(self.now, [node])
+        self._settle()
+
+    def remove_worker(self, name: str) -> None:
+        self.core.remove_worker(self.now, name)
+        self._settle()
+
+    def slow_down(self, name: str, factor: float) -> None:
+        """From now on the node takes `factor` times as long as it should, for begun tasks too."""
+        change = factor / self._slow_nodes.get(name, 1.0)
+        self._slow_nodes[name] = factor
+        worker = self.core.cluster.by_name.get(name)
+        for task in worker.running + worker.paused if worker is not None else []:
+            execution = self.executions[task.id]
+            if execution.position < 0:
+                execution.left *= change
+            else:
+                self._end_in(execution, (execution.end - self.now) * change)
+
+    def _step(self, until: float) -> bool:
+        ending = self._endings.next
+        wake = self._next_wake()
+        action = self._actions.next
+        time = min(min(ending, wake), action)
+        if time > until or time == NEVER:
+            return False
+        if time > self.now:
+            self.now = time
+        if ending == time:
+            execution = self._endings.pop()
+            task = execution.task
+            if task.stopping:
+                self.core.finish(self.now, task, CANCELLED, 0.0, "")
+            else:
+                self.core.finish(self.now, task, DONE, execution.fetch, "")
+        elif action == time:
+            cast(Action, self._actions.pop())(self)
+        self._settle()
+        return True
+
+    def _next_wake(self) -> float:
+        return self.core.next_wake()
+
+    def _settle(self) -> None:
+        """Pass messages between the core and the ledger until neither has more to say."""
+        now = self.now
+        while True:
+            while self._verdicts:
+                job, verdict = self._verdicts.pop()
+                self.ledger.judged(now, job, verdict)
+            if self._reports:
+                reports, self._reports = self._reports, []
+                for report in reports:
+                    self._tell_ledger(report)
+            elif self._next_wake() <= now:
+                self.core.advance(now)
+            else:
+                break
+        if self._check is not None:
+            self._check(self)
+
+    def _tell_ledger(self, report: _Report) -> None:
+        attempt = report.attempt
+        worker = attempt.worker
+        outputs = _NO_OUTPUTS
+        if worker is not None and attempt.run.links is not None and attempt.spec.output_size:
+            outputs = (Input((worker.name,), attempt.spec.output_size),)
+        started = worker is not None
+        self.ledger.ended(self.now, attempt, report.outcome, started, report.cause, outputs)
+
+    def _begin(self, attempt: Attempt) -> None:
+        worker = cast(Worker, attempt.worker)
+        work = attempt.spec.work
+        if self._slow_nodes:
+            work *= self._slow_nodes.get(worker.name, 1.0)
+        seconds = work * self._slowdown(attempt, worker)
+        execution = self.executions[attempt.id] = Execution(attempt, max(seconds - work, 0.0))
+        self._end_in(execution, seconds)
+
+    def _slowdown(self, task: Task, worker: Worker) -> float:
+        parts = task.parts
+        if parts is None:
+            return self._slowdowns[task.level]
+        weighted = total = 0.0
+        for part in parts:
+            size = float(max(part.size, 1))
+            weighted += size * self._slowdowns[worker.distance(part.holders)]
+            total += size
+        return weighted / total
+
+    def _end_in(self, execution: Execution, seconds: float) -> None:
+        self._endings.remove(execution)
+        execution.end = self.now + seconds
+        self._endings.add(execution)
+
+
+class Execution:
+    """A task on an imaginary worker."""
+
+    def __init__(self, task: Attempt, fetch: float) -> None:
+        self.task = task
+        self.fetch = fetch
+        self.end = 0.0  # while it runs
+        self.left = 0.0  # seconds, while it is paused
+        self.order = 0  # breaks ties between equal ends
+        self.position = -1  # in the heap; -1 while it is paused
+
+
+class _Report:
+    def __init__(self, attempt: Attempt, outcome: int, cause: str) -> None:
+        self.attempt = attempt
+        self.outcome = outcome
+        self.cause = cause
+
+
+class _Workers(Driver):
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def start(self, task: Task) -> None:
+        self.engine._begin(cast(Attempt, task))
+
+    def pause(self, task: Task) -> None:
+        execution = self.engine.executions[task.id]
+        execution.left = execution.end - self.engine.now
+        self.engine._endings.remove(execution)
+
+    def resume(self, task: Task) -> None:
+        execution = self.engine.executions[task.id]
+        self.engine._end_in(execution, execution.left)
+
+    def stop(self, task: Task) -> None:
+        self.engine._end_in(self.engine.executions[task.id], 0.0)
+
+    def record(self, task: Task, outcome: int, start: float, end: float, fetch: float) -> None:
+        worker = cast(Worker, task.worker)
+        self.engine.ledger.record(
+            cast(Attempt, task), worker.name, task.level, outcome, start, end, fetch
+        )
+
+    def ended(self, task: Task, outcome: int, cause: str) -> None:
+        engine = self.engine
+        if task.worker is not None:
+            engine._endings.remove(engine.executions.pop(task.id))
+        engine._reports.append(_Report(cast(Attempt, task), outcome, cause))
+
+
+class _ToCore(Outlet):
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def open_job(self, job: JobRun) -> None:
+        engine = self.engine
+        engine.open_jobs[job.id] = job
+        engine.backlog += job.size
+        engine._verdicts.append((job, engine.core.open_job(engine.now, job)))
+
+    def submit(self, attempts: list[Task]) -> None:
+        self.engine.core.submit(self.engine.now, attempts)
+
+    def cancel(self, attempt: Attempt) -> None:
+        self.engine.core.cancel(self.engine.now, attempt)
+
+    def close_job(self, job: JobRun) -> None:
+        engine = self.engine
+        del engine.open_jobs[job.id]
+        engine.backlog -= job.size
+        engine.core.close_job(engine.now, job)
+
+
+class _Endings:
+    """A binary heap of executions by their end. Unlike `heapq`, it can drop one that is paused."""
+
+    def __init__(self) -> None:
+        self.next = NEVER
+        self._heap: list[Execution] = []
+        self._count = 0
+
+    def add(self, execution: Execution) -> None:
+        self._count += 1
+        execution.order = self._count
+        self._heap.append(execution)
+        self._rise(execution, len(self._heap) - 1)
+        self.next = self._heap[0].end
+
+    def pop(self) -> Execution:
+        first = self._heap[0]
+        self.remove(first)
+        return first
+
+    def remove(self, execution: Execution) -> None:
+        hole = execution.position
+        if hole < 0:
+            return
+        execution.position = -1
+        heap = self._heap
+        last = heap.pop()
+        if last is not execution:
+            # The last one belongs near the bottom, so move the hole there first, as `heapq` does.
+            size = len(heap)
+            child = 2 * hole + 1
+            while child < size:
+                if child + 1 < size and _before(heap[child + 1], heap[child]):
+                    child += 1
+                self._put(heap[child], hole)
+                hole = child
+                child = 2 * hole + 1
+            self._rise(last, hole)
+        self.next = heap[0].end if heap else NEVER
+
+    def _rise(self, execution: Execution, hole: int) -> None:
+        while hole > 0:
+            above = (hole - 1) >> 1
+            parent = self._heap[above]
+            if not _before(execution, parent):
+                break
+            self._put(parent, hole)
+            hole = above
+        self._put(execution, hole)
+
+    def _put(self, execution: Execution, position: int) -> None:
+        self._heap[position] = execution
+        execution.position = position
+
+
+def _before(one: Execution, other: Execution) -> bool:
+    return one.end < other.end or (one.end == other.end and one.order < other.order)
