@@ -81,7 +81,7 @@ class Ledger:
         """Add a row to the runs table."""
         self.log.add_stretch(
             attempt.job.id, attempt.stage, attempt.index, worker, level, outcome,
-            attempt.arrived, start, end, fetch,
+            attempt.arrived, start, end, fetch, attempt.slots,
         )  # fmt: skip
 
     def ended(
@@ -247,7 +247,7 @@ class Ledger:
         if job.unsettled == 0 and job.outcome == UNFINISHED:
             job.outcome = _outcome(job)
             job.end = now
-            self.log.end_job(job.id, job.terms, job.verdict.promise, job.outcome, job.arrived, now)
+            self.log.end_job(job.id, job.terms, job.verdict, job.outcome, job.arrived, now)
             self.outlet.close_job(job)
 
 

@@ -7,7 +7,7 @@ one, and `numpy.frombuffer` reads them as columns.
 import struct
 from typing import Final, get_args
 
-from neartime.model.reasons import Promise
+from neartime.model.reasons import Promise, Verdict
 from neartime.model.targets import Terms
 
 # How a stretch on a slot, a task or a job ended.
@@ -29,9 +29,12 @@ PROMISES: Final[tuple[Promise, ...]] = get_args(Promise)
 # log's lists. `fetch` is the seconds that the task spent on its inputs, in its last stretch.
 STRETCH_COLUMNS: Final = {
     "job": "i", "stage": "i", "task": "i", "worker": "i", "level": "b", "outcome": "b",
-    "arrived": "d", "start": "d", "end": "d", "fetch": "f",
+    "arrived": "d", "start": "d", "end": "d", "fetch": "f", "slots": "h",
 }  # fmt: skip
-JOB_COLUMNS: Final = {"terms": "i", "promise": "b", "outcome": "b", "arrived": "d", "end": "d"}
+# `in_lane` is false for a job that ran as best effort, whatever it asked for.
+JOB_COLUMNS: Final = {
+    "terms": "i", "promise": "b", "in_lane": "?", "outcome": "b", "arrived": "d", "end": "d",
+}  # fmt: skip
 
 STRETCH: Final = struct.Struct("<" + "".join(STRETCH_COLUMNS.values()))
 JOB: Final = struct.Struct("<" + "".join(JOB_COLUMNS.values()))
@@ -64,13 +67,14 @@ class RunLog:
         if name:
             self.job_names[job] = name
         terms_index = self.terms.setdefault(terms, len(self.terms))
-        self.jobs += _pack_job(terms_index, 0, UNFINISHED, arrived, arrived)
+        self.jobs += _pack_job(terms_index, 0, True, UNFINISHED, arrived, arrived)
         return job
 
     def end_job(
-        self, job: int, terms: Terms, promise: Promise, outcome: int, arrived: float, end: float
+        self, job: int, terms: Terms, verdict: Verdict, outcome: int, arrived: float, end: float
     ) -> None:
-        row = (self.terms[terms], PROMISES.index(promise), outcome, arrived, end)
+        promise = PROMISES.index(verdict.promise)
+        row = (self.terms[terms], promise, verdict.treatment == "lane", outcome, arrived, end)
         JOB.pack_into(self.jobs, job * _JOB_BYTES, *row)
 
     def add_stretch(
@@ -85,11 +89,12 @@ class RunLog:
         start: float,
         end: float,
         fetch: float,
+        slots: int = 1,
     ) -> None:
         stage_index = _index(self.stages, stage)
         worker_index = _index(self.workers, worker)
         self.stretches += _pack_stretch(
-            job, stage_index, task, worker_index, level, outcome, arrived, start, end, fetch
+            job, stage_index, task, worker_index, level, outcome, arrived, start, end, fetch, slots
         )
 
 
