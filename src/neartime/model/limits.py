@@ -6,3 +6,11 @@ MAX_NODES: Final = 100_000
 MAX_SLOTS_PER_NODE: Final = 4_096
 MAX_TASKS_PER_JOB: Final = 10_000_000
 MAX_STAGES_PER_JOB: Final = 100_000
+
+# Files that are read.
+MAX_NAME_LENGTH: Final = 255  # of a node or a rack
+MAX_NESTING: Final = 32  # tables within tables, and switches under switches
+MAX_CONFIG_BYTES: Final = 16 * 2**20  # TOML, and topologies in plain text
+MAX_JSON_BYTES: Final = 256 * 2**20  # a workflow, or a list of Kubernetes nodes
+MAX_LINE_BYTES: Final = 64 * 2**20  # traces and block listings may have any number of lines
+MAX_GZIP_RATIO: Final = 200

@@ -1,0 +1,1 @@
+"""Neartime's own TOML: one schema, whose tables may be split across files."""

@@ -1,0 +1,60 @@
+"""Reads cluster, jobs and scenario files into one configuration.
+
+A command validates its own top-level tables with a model whose fields are those tables:
+
+    class JobTables(Table):
+        job: list[Job] = []
+
+    jobs = config.read(JobTables).job
+    folder = config.folder("job", 0)
+    raise config.error(("job", 0, "class"), "no such class")
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from neartime.formats.config.document import Document
+from neartime.formats.source import Source
+from neartime.formats.topologies import read_foreign_topology
+from neartime.formats.topologies.layout import Layout
+from neartime.model.errors import suggest
+from neartime.model.limits import MAX_CONFIG_BYTES
+from neartime.model.targets import Terms
+from neartime.model.topology import Topology
+
+# Top-level keys of jobs.py and scenario.py. A command that has no use for one ignores it.
+OTHER_TABLES = ("job",)
+
+
+class Config(Document):
+    def __init__(self) -> None:
+        super().__init__()
+        self.topology = Topology()  # no nodes when none is declared
+        self.classes: dict[str, Terms] = {}
+        self.notes: list[str] = []  # what the user should know of how a foreign file was read
+
+
+def load_config(paths: Iterable[Path | str | None] = ()) -> Config:
+    """Read our TOML and other tools' topology files, told apart by content. Skips each `None`."""
+    config = Config()
+    layout = Layout()
+    files = {Path(path).absolute(): Path(path) for path in paths if path is not None}
+    if not files:
+        return config
+    for path in files.values():
+        text = Source(path).text(MAX_CONFIG_BYTES)
+        if not read_foreign_topology(text, path, layout):
+            config.add(text, path)
+
+    # Imported here because pydantic takes a tenth of a second.
+    from neartime.formats.config.cluster import ClusterTables, build_classes, build_topology
+
+    known = [*ClusterTables.known_keys(), *OTHER_TABLES]
+    for name in config.tables:
+        if name not in known:
+            raise config.error((name,), f"unknown key. {suggest(name, known)}")
+    tables = config.read(ClusterTables)
+    config.topology = build_topology(tables, config, layout)
+    config.classes = build_classes(tables)
+    config.notes = layout.notes
+    return config
