@@ -57,7 +57,7 @@ class Core:
         self.replicas = Replicas(self.cluster)
         self.estimates = Estimates(speeds)
         self.shares = Shares(reserves or {})
-        self.admission = Admission()
+        self.admission = Admission(self)
         self.waiting: dict[int, Task] = {}  # stranded tasks too, oldest first
         self._make_policy = make_policy
         self._wakes = Alarms()
@@ -137,6 +137,8 @@ class Core:
         """All the job's tasks have ended."""
         self.now = now
         self.shares.close(job)
+        if job.claim is not None:
+            job.claim.release()
 
     def submit(self, now: float, tasks: list[Task]) -> None:
         """Take in ready tasks. Follow with `advance`, as after every event."""
@@ -230,6 +232,8 @@ class Core:
             )
         worker.free_memory -= task.memory
         self.shares.hold(task.job, task.slots)
+        if task.job.claim is not None:
+            task.job.claim.backlog.started += task.slots
         self._run(task, worker)
         self.driver.start(task)
 
@@ -351,6 +355,8 @@ class Core:
         worker.running.append(task)
         self.cluster.take(worker, task.slots)
         self.shares.running(task)
+        if task.job.claim is not None:
+            task.job.claim.backlog.run(self.now, task.slots)
 
     def _halt(self, task: Task, worker: Worker) -> None:
         task.ran += self.now - task.since
@@ -358,6 +364,8 @@ class Core:
         worker.running.remove(task)
         self.cluster.take(worker, -task.slots)
         self.shares.halted(task)
+        if task.job.claim is not None:
+            task.job.claim.backlog.run(self.now, -task.slots)
 
     def _leave_worker(
         self, task: Task, worker: Worker, outcome: int, fetch: float, cause: str
@@ -372,6 +380,8 @@ class Core:
         task.state = ENDED
         worker.free_memory += task.memory
         self.shares.hold(task.job, -task.slots)
+        if task.job.claim is not None:
+            self.admission.ended(task, task.job.claim, outcome == DONE)
         self._policy_of(task).finished(task)
         self.driver.ended(task, outcome, cause)
 

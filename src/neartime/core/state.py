@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from neartime.model.levels import LOCAL, RACK, REMOTE, ZONE
+from neartime.model.outline import Step
 from neartime.model.reasons import Reason
 from neartime.model.targets import Terms
 from neartime.model.topology import Node
 from neartime.model.work import Input, Needs
+
+if TYPE_CHECKING:
+    from neartime.core.backlog import Claim
 
 NEVER: Final = float("inf")
 UNLIMITED: Final = 1 << 60
@@ -115,6 +119,9 @@ class Job:
         self.size = size  # tasks in all its stages
         self.arrived = arrived
         self.limit = NEVER  # seconds of its tightest target; never if it runs as best effort
+        # Whoever opens a job with a target sets this first. Admission works out the rest.
+        self.outline: tuple[Step, ...] = ()
+        self.claim: Claim | None = None
         self.refused = False
         self.lane = _NO_LANE
         self.owner = _NO_OWNER

@@ -1,17 +1,18 @@
 """Joining a job's stages to each other."""
 
-from neartime.jobs.records import JobRun, Links
+from neartime.jobs.records import JobRun, Links, StageRun
 from neartime.model.errors import InputError
 from neartime.model.work import Input, dependency_order
 
 
-def link_stages(job: JobRun) -> None:
+def link_stages(job: JobRun) -> list[StageRun]:
+    """Returns the stages with each behind its parents."""
     by_name = {stage.name: stage for stage in job.stages}
     try:
         if len(by_name) < len(job.stages):
             repeated = next(stage.name for stage in job.stages if by_name[stage.name] is not stage)
             raise InputError(f"two stages are named {repeated!r}")
-        dependency_order({stage.name: stage.spec.parents for stage in job.stages})
+        order = dependency_order({stage.name: stage.spec.parents for stage in job.stages})
     except InputError as error:
         raise InputError(f"job {job.name!r}: {error}") from None
 
@@ -30,6 +31,18 @@ def link_stages(job: JobRun) -> None:
                     f"job {job.name!r}: stage {stage.name!r} has {stage.size} tasks, and"
                     f" {own.follows.name!r}, which it follows task by task, has {own.follows.size}"
                 )
+    return [by_name[name] for name in order]
+
+
+def inputs_of(stage: StageRun, links: Links, index: int) -> tuple[Input, ...]:
+    """A task's own inputs, and the outputs that it reads, where they lie now."""
+    if links.gathered_after != stage.job.remade:
+        links.gathered_after = stage.job.remade
+        links.gathered = gather_outputs(links)
+    inputs = stage.spec.tasks[index].inputs + links.gathered
+    if links.follows is not None and links.follows.links is not None:
+        inputs += links.follows.links.outputs.get(index, ())
+    return inputs
 
 
 def gather_outputs(links: Links) -> tuple[Input, ...]:

@@ -2,10 +2,14 @@
 
 from typing import Final
 
-from neartime.core.state import Task
-from neartime.jobs.graph import gather_outputs, link_stages
+from neartime.core.durations import History
+from neartime.core.state import NEVER, Task
+from neartime.jobs.budgets import due, outline, time_stages
+from neartime.jobs.graph import gather_outputs, inputs_of, link_stages
 from neartime.jobs.outlet import Outlet
-from neartime.jobs.records import BLOCKED, READY, Attempt, JobRun, Setbacks, StageRun
+from neartime.jobs.records import BLOCKED, READY, Attempt, JobRun, Repair, Setbacks, StageRun
+from neartime.jobs.repairs import find_repair, links_of
+from neartime.jobs.stragglers import Stragglers
 from neartime.model.reasons import Verdict
 from neartime.model.runlog import (
     CANCELLED,
@@ -24,6 +28,8 @@ from neartime.model.work import Input, JobSpec
 WINDOW: Final = 20_000
 # A task that was running on this many workers when they were lost is taken to be the cause.
 MAX_LOSSES: Final = 4
+_NOT_REMADE: Final = "an earlier output was lost, and"
+_NO_ATTEMPTS: Final[list[Attempt]] = []
 
 
 class Ledger:
@@ -31,11 +37,14 @@ class Ledger:
         self.outlet = outlet
         self.log = log
         self.window = window
+        self._history = History()
+        self._stragglers = Stragglers(self._history)
         self._attempt_count = 0
         self._ready: list[Task] = []
         # Settled tasks whose consequences are still to be drawn; recursion would overflow on a
         # long chain of stages.
         self._settled: list[tuple[StageRun, int]] = []
+        self._repaired: list[tuple[Repair, int, str]] = []  # likewise, with outcome and cause
 
     def submit(
         self,
@@ -49,8 +58,11 @@ class Ledger:
             size += len(stage_spec.tasks)
         job = JobRun(self.log.job_count, spec, size, now)
         job.stages = [StageRun(job, stage_spec) for stage_spec in spec.stages]
+        order = job.stages
         if len(job.stages) != 1 or spec.stages[0].after or spec.stages[0].follows:
-            link_stages(job)
+            order = link_stages(job)
+        if spec.terms.targets:
+            self._budget(job, order, done)
         self.log.add_job(spec.name, spec.terms, now)
         self.outlet.open_job(job)
         if done:
@@ -79,10 +91,35 @@ class Ledger:
         fetch: float,
     ) -> None:
         """Add a row to the runs table."""
+        attempt.seconds_held += end - start
+        attempt.running_since = NEVER
+        if attempt.discarded and outcome == DONE:
+            outcome = CANCELLED
         self.log.add_stretch(
             attempt.job.id, attempt.stage, attempt.index, worker, level, outcome,
             attempt.arrived, start, end, fetch, attempt.slots,
         )  # fmt: skip
+
+    def running(self, now: float, attempt: Attempt, worker: str) -> None:
+        """An attempt has started or resumed. Only those that are repeatable need be reported."""
+        if attempt.run.repeatable and not attempt.copied:
+            attempt.node = worker
+            self._stragglers.watch(attempt, now)
+
+    def next_wake(self) -> float:
+        """When `advance` next has something to do."""
+        return self._stragglers.alarms.next
+
+    def advance(self, now: float) -> None:
+        """Give a second copy, on another node, to each repeatable task that lags."""
+        while self.next_wake() <= now:
+            lagging = self._stragglers.pop(now)
+            if lagging is not None and not (lagging.copied or lagging.run.job.cancelled):
+                copy = self._attempt(lagging.run, lagging.index, lagging.arrived)
+                copy.avoid = lagging.node
+                copy.twin, lagging.twin = lagging, copy
+                copy.copied = lagging.copied = True
+        self._submit_ready()
 
     def ended(
         self,
@@ -93,19 +130,24 @@ class Ledger:
         cause: str = "",
         outputs: tuple[Input, ...] = (),
     ) -> None:
-        """An attempt is over. A late or repeated report changes nothing."""
+        """An attempt is over. A late or repeated report changes nothing.
+
+        Of two copies the first to succeed is kept: by then the other is `discarded`.
+        """
         stage = attempt.run
         if stage.attempts.pop(attempt.id, None) is None:
             return
-        index = attempt.index
+        twin = attempt.twin
+        if twin is not None:
+            attempt.twin = twin.twin = None
         if outcome == DONE:
-            self._succeed(stage, index, outputs, "")
-        elif outcome == CANCELLED or stage.job.cancelled:
-            self._settle(stage, index, CANCELLED, cause)
-        elif not started:
-            self._settle(stage, index, FAILED, cause)
-        else:
-            self._retry_or_fail(attempt, outcome, cause)
+            if twin is not None:
+                self._discard(twin)
+            if stage.timed:
+                self._history.learn(attempt.needs, attempt.seconds_held)
+            self._succeed(stage, attempt.index, outputs, "")
+        elif twin is None:
+            self._recover(attempt, outcome, started, cause)
         self._release(stage, now)
         self._conclude(stage.job, now)
 
@@ -120,13 +162,28 @@ class Ledger:
         self._conclude(job, now)
 
     def cancel_task(self, now: float, stage: StageRun, index: int) -> None:
-        if stage.states[index] == BLOCKED:
+        state = stage.states[index]
+        links = stage.links
+        stalled = links.stalled.pop(index, None) if state == READY and links is not None else None
+        if state == BLOCKED or stalled is not None:
             self._settle(stage, index, CANCELLED, "")
             self._conclude(stage.job, now)
-        elif stage.states[index] == READY:
+        elif state == READY:
             for attempt in stage.attempts.values():
                 if attempt.index == index:
+                    attempt.copied = True  # so that it gets no copy while it stops
                     self.outlet.cancel(attempt)
+
+    def _budget(
+        self,
+        job: JobRun,
+        order: list[StageRun],
+        done: dict[tuple[str, int], tuple[Input, ...]] | None,
+    ) -> None:
+        job.deadline = job.arrived + job.terms.limit
+        job.outline = outline(order, [name for name, _ in done] if done else [])
+        if len(order) > 1:
+            time_stages(job, order, self._history, self.outlet.slots())
 
     def _open(self, stage: StageRun, now: float) -> None:
         stage.opened_at = now
@@ -139,6 +196,8 @@ class Ledger:
 
     def _release(self, stage: StageRun, now: float) -> None:
         while stage.released < stage.size and len(stage.attempts) < self.window:
+            if stage.links is not None and stage.links.repair is not None:
+                return
             self._release_if_ready(stage, stage.released, stage.opened_at)
             stage.released += 1
 
@@ -150,43 +209,95 @@ class Ledger:
             stage.states[index] = READY
             self._attempt(stage, index, arrived)
 
-    def _attempt(self, stage: StageRun, index: int, arrived: float) -> None:
+    def _attempt(self, stage: StageRun, index: int, arrived: float) -> Attempt:
         spec = stage.spec.tasks[index]
-        inputs = spec.inputs
-        links = stage.links
-        if links is not None:
-            inputs += links.gathered
-            if links.follows is not None and links.follows.links is not None:
-                inputs += links.follows.links.outputs.get(index, ())
+        inputs = spec.inputs if stage.links is None else inputs_of(stage, stage.links, index)
         self._attempt_count += 1
-        due = stage.job.arrived + stage.job.terms.limit
-        attempt = Attempt(self._attempt_count, stage, index, spec, inputs, arrived, due)
+        ends = due(stage, arrived)
+        attempt = Attempt(self._attempt_count, stage, index, spec, inputs, arrived, ends)
         stage.attempts[attempt.id] = attempt
         self._ready.append(attempt)
+        return attempt
 
-    def _retry_or_fail(self, attempt: Attempt, outcome: int, cause: str) -> None:
+    def _discard(self, attempt: Attempt) -> None:
+        attempt.discarded = True
+        del attempt.run.attempts[attempt.id]
+        self.outlet.cancel(attempt)
+
+    def _recover(self, attempt: Attempt, outcome: int, started: bool, cause: str) -> None:
         stage = attempt.run
+        if outcome == CANCELLED or stage.job.cancelled:
+            self._settle(stage, attempt.index, CANCELLED, cause)
+        elif outcome == LOST and stage.links is not None and self._mend_inputs(attempt, started):
+            return
+        elif started:
+            self._retry_or_fail(stage, attempt.index, attempt.arrived, outcome, cause)
+        else:
+            self._settle(stage, attempt.index, FAILED, cause)
+
+    def _mend_inputs(self, attempt: Attempt, started: bool) -> bool:
+        """If it was lost for want of an earlier output, run it again once that is to be had."""
+        stage = attempt.run
+        links = links_of(stage)
+        if inputs_of(stage, links, attempt.index) != attempt.inputs:
+            self._attempt(stage, attempt.index, attempt.arrived)
+            return True
+        repair = find_repair(attempt, started, self.outlet)
+        if repair is None:
+            return False
+        links.stalled[attempt.index] = attempt
+        repair.waiting.append(attempt.index)
+        for source, index in repair.sources if len(repair.waiting) == 1 else []:
+            repairs = links_of(source).remaking.setdefault(index, [])
+            repairs.append(repair)
+            if len(repairs) == 1:
+                self._retry_or_fail(source, index, attempt.arrived, LOST, "no node held its output")
+        return True
+
+    def _end_repair(self, repair: Repair, outcome: int, cause: str, now: float) -> None:
+        stage = repair.stage
+        links = links_of(stage)
+        if links.repair is repair:
+            links.repair = None
+        for index in repair.waiting:
+            lost = links.stalled.pop(index, None)
+            if lost is None:
+                continue
+            if stage.job.cancelled:
+                self._settle(stage, index, CANCELLED, "")
+            elif outcome == DONE:
+                self._attempt(stage, index, lost.arrived)
+            else:
+                self._settle(stage, index, FAILED, cause)
+        self._release(stage, now)
+
+    def _retry_or_fail(
+        self, stage: StageRun, index: int, arrived: float, outcome: int, cause: str
+    ) -> None:
         if stage.setbacks is None:
             stage.setbacks = {}
-        setbacks = stage.setbacks.setdefault(attempt.index, Setbacks())
+        setbacks = stage.setbacks.setdefault(index, Setbacks())
         if outcome == LOST:
             setbacks.losses += 1
         else:
             setbacks.failures += 1
         if setbacks.losses >= MAX_LOSSES:
             cause = f"it was lost {setbacks.losses} times; the last time, {cause}"
-            self._settle(stage, attempt.index, FAILED, cause)
-        elif setbacks.failures > attempt.needs.retries:
-            self._settle(stage, attempt.index, FAILED, cause)
+            self._settle(stage, index, FAILED, cause)
+        elif setbacks.failures > stage.spec.needs.retries:
+            self._settle(stage, index, FAILED, cause)
         else:
-            self._attempt(stage, attempt.index, attempt.arrived)
+            self._attempt(stage, index, arrived)
 
     def _succeed(self, stage: StageRun, index: int, outputs: tuple[Input, ...], cause: str) -> None:
-        if outputs and stage.links is not None:
+        if stage.links is not None and (outputs or index in stage.links.outputs):
             stage.links.outputs[index] = outputs
         self._settle(stage, index, DONE, cause)
 
     def _settle(self, stage: StageRun, index: int, outcome: int, cause: str) -> None:
+        if stage.links is not None and index in stage.links.remaking:
+            self._remade(stage, index, outcome, cause)
+            return
         stage.states[index] = outcome
         stage.unsettled -= 1
         stage.job.unsettled -= 1
@@ -197,6 +308,17 @@ class Ledger:
         self.outlet.task_settled(stage, index, outcome, cause)
         if stage.links is not None:
             self._settled.append((stage, index))
+
+    def _remade(self, stage: StageRun, index: int, outcome: int, cause: str) -> None:
+        """A task that had succeeded has run again. It stays a success, whatever came of that."""
+        stage.job.remade += 1
+        if not cause.startswith(_NOT_REMADE):
+            cause = f"{_NOT_REMADE} {stage.name}/{index} could not make it again: {cause}"
+        for repair in links_of(stage).remaking.pop(index):
+            if repair.pending > 0:
+                repair.pending = repair.pending - 1 if outcome == DONE else 0
+                if repair.pending == 0:
+                    self._repaired.append((repair, outcome, cause))
 
     def _settle_blocked(self, stage: StageRun, outcome: int, cause: str) -> None:
         index = stage.states.find(BLOCKED)
@@ -237,14 +359,25 @@ class Ledger:
                 pending += skipped.links.dependants
                 skipped.links.dependants = []
 
-    def _conclude(self, job: JobRun, now: float) -> None:
-        while self._settled:
-            stage, index = self._settled.pop()
-            self._pass_on(stage, index, now)
+    def _submit_ready(self) -> None:
         if self._ready:
             ready, self._ready = self._ready, []
             self.outlet.submit(ready)
+
+    def _conclude(self, job: JobRun, now: float) -> None:
+        while self._settled or self._repaired:
+            if self._settled:
+                stage, index = self._settled.pop()
+                self._pass_on(stage, index, now)
+            else:
+                repair, outcome, cause = self._repaired.pop()
+                self._end_repair(repair, outcome, cause, now)
+        self._submit_ready()
         if job.unsettled == 0 and job.outcome == UNFINISHED:
+            for stage in job.stages:
+                # All that can be left are repairs that no task waits for any more.
+                for attempt in list(stage.attempts.values()) if stage.attempts else _NO_ATTEMPTS:
+                    self._discard(attempt)
             job.outcome = _outcome(job)
             job.end = now
             self.log.end_job(job.id, job.terms, job.verdict, job.outcome, job.arrived, now)

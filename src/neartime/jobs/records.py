@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from neartime.core.state import Job, Task
+from neartime.core.state import NEVER, Job, Task
 from neartime.model.reasons import NO_TARGET, Verdict
 from neartime.model.runlog import UNFINISHED
 from neartime.model.work import Input, JobSpec, StageSpec, TaskSpec
@@ -20,6 +20,8 @@ class JobRun(Job):
         self.spec = spec
         self.stages: list[StageRun] = []  # in the spec's order
         self.verdict: Verdict = NO_TARGET
+        self.deadline = NEVER  # of its tightest target
+        self.remade = 0  # lost outputs that have been made again
         self.unsettled = size
         self.failures = 0
         self.cancelled = False
@@ -40,6 +42,8 @@ class StageRun:
         self.released = 0  # tasks before this one have been looked at for release
         self.attempts: dict[int, Attempt] = {}  # those that the core has, by their id
         self.links: Links | None = None  # only in a job of several stages
+        self.repeatable = spec.needs.repeatable
+        self.timed = self.repeatable  # whether the ledger has a use for its tasks' times
         self.setbacks: dict[int, Setbacks] | None = None  # by task
 
 
@@ -54,6 +58,23 @@ class Links:
         self.awaited = 0  # stages in `after` that have not succeeded yet
         self.outputs: dict[int, tuple[Input, ...]] = {}
         self.gathered: tuple[Input, ...] = ()  # the outputs of `after`, which every task reads
+        self.gathered_after = 0  # the job's `remade` when they were gathered
+        # On an idle cluster: this stage, and the longest path after it. Only with a target.
+        self.seconds = 0.0
+        self.seconds_after = 0.0
+        self.repair: Repair | None = None  # of the outputs of `after`
+        self.stalled: dict[int, Attempt] = {}  # lost attempts that wait for a repair, by task
+        self.remaking: dict[int, list[Repair]] = {}  # by task that is running again for them
+
+
+class Repair:
+    """Earlier tasks whose outputs are gone, and the tasks of one stage that wait for them."""
+
+    def __init__(self, stage: StageRun, sources: list[tuple[StageRun, int]]) -> None:
+        self.stage = stage
+        self.sources = sources
+        self.pending = len(sources)
+        self.waiting: list[int] = []
 
 
 class Setbacks:
@@ -78,3 +99,10 @@ class Attempt(Task):
         super().__init__(id, run.job, run.name, index, run.spec.needs, inputs, arrived, due)
         self.run = run
         self.spec = spec
+        self.twin: Attempt | None = None  # the other copy of the task, while both are under way
+        self.copied = False  # it has had a second copy, or is one
+        self.discarded = False  # the ledger has no more use for it, whatever its outcome
+        # The ledger's own notes, since the core may be in another process.
+        self.node = ""
+        self.running_since = NEVER  # never while it waits or is paused
+        self.seconds_held = 0.0  # before that

@@ -13,7 +13,7 @@ from neartime.core.alarms import Alarms
 from neartime.core.driver import Driver
 from neartime.core.policy import PolicyFactory
 from neartime.core.scheduler import Core
-from neartime.core.state import NEVER, UNLIMITED, Task, Worker
+from neartime.core.state import NEVER, RUNNING, UNLIMITED, Task, Worker
 from neartime.jobs.ledger import WINDOW, Ledger
 from neartime.jobs.outlet import Outlet
 from neartime.jobs.records import Attempt, JobRun
@@ -66,6 +66,7 @@ class Engine:
         # The core and the ledger may not call each other back, so their messages wait here.
         self._verdicts: list[tuple[JobRun, Verdict]] = []
         self._reports: list[_Report] = []
+        self._running: list[Attempt] = []
         self.ledger = Ledger(_ToCore(self), self.log, window)
         self.core = Core(
             _Workers(self), make_policy, guess or topology.speeds, Random(seed), reserves, explains
@@ -150,7 +151,7 @@ class Engine:
         return True
 
     def _next_wake(self) -> float:
-        return self.core.next_wake()
+        return min(self.core.next_wake(), self.ledger.next_wake())
 
     def _settle(self) -> None:
         """Pass messages between the core and the ledger until neither has more to say."""
@@ -159,12 +160,17 @@ class Engine:
             while self._verdicts:
                 job, verdict = self._verdicts.pop()
                 self.ledger.judged(now, job, verdict)
+            while self._running:
+                attempt = self._running.pop()
+                if attempt.state == RUNNING:
+                    self.ledger.running(now, attempt, cast(Worker, attempt.worker).name)
             if self._reports:
                 reports, self._reports = self._reports, []
                 for report in reports:
                     self._tell_ledger(report)
             elif self._next_wake() <= now:
                 self.core.advance(now)
+                self.ledger.advance(now)
             else:
                 break
         if self._check is not None:
@@ -230,6 +236,7 @@ class _Workers(Driver):
 
     def start(self, task: Task) -> None:
         self.engine._begin(cast(Attempt, task))
+        self._report_running(task)
 
     def pause(self, task: Task) -> None:
         execution = self.engine.executions[task.id]
@@ -239,6 +246,12 @@ class _Workers(Driver):
     def resume(self, task: Task) -> None:
         execution = self.engine.executions[task.id]
         self.engine._end_in(execution, execution.left)
+        self._report_running(task)
+
+    def _report_running(self, task: Task) -> None:
+        attempt = cast(Attempt, task)
+        if attempt.run.repeatable:
+            self.engine._running.append(attempt)
 
     def stop(self, task: Task) -> None:
         self.engine._end_in(self.engine.executions[task.id], 0.0)
@@ -271,6 +284,12 @@ class _ToCore(Outlet):
 
     def cancel(self, attempt: Attempt) -> None:
         self.engine.core.cancel(self.engine.now, attempt)
+
+    def slots(self) -> int:
+        return self.engine.core.cluster.slots
+
+    def is_held(self, output: Input) -> bool:
+        return bool(self.engine.core.replicas.holders(output))
 
     def close_job(self, job: JobRun) -> None:
         engine = self.engine
