@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from neartime.live.files.folder import stays_inside
-from neartime.live.files.node import Caller, NodeFiles
+from neartime.live.files.node import Caller, NodeFiles, ask
 from neartime.live.files.refs import FileError, FileRef, Stamp
 from neartime.model.errors import InputError
 
@@ -17,27 +17,24 @@ _NODES_AT_ONCE = 32
 
 def find_files(
     caller: Caller, nodes: Iterable[str], patterns: list[str], names: list[str]
-) -> dict[str, FileRef] | None:
-    """The data files that match a pattern or have one of the names, in name order.
+) -> dict[str, FileRef]:
+    """The files in those nodes' data folders that match a pattern or have one of the names.
 
-    None if no node has a data folder. Raises `InputError` if two nodes disagree about a file.
+    They come in name order. Raises `InputError` if two nodes disagree about one.
     """
+    for name in (*patterns, *names):
+        if not stays_inside(name):
+            raise InputError(
+                f"{name!r} leads outside the nodes' data folders;"
+                " expected a name relative to them, with no '..'"
+            )
     nodes = sorted(nodes)
-    outside = [name for name in (*patterns, *names) if not stays_inside(name)]
-    asked = ([], []) if outside else (patterns, names)
     holders: defaultdict[str, dict[str, Stamp]] = defaultdict(dict)
     try:
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
-            listings = list(pool.map(lambda n: caller.call(n, NodeFiles.listing, *asked), nodes))
-            if all(listing is None for listing in listings):
-                return None
-            if outside:
-                raise InputError(
-                    f"{outside[0]!r} leads outside the nodes' data folders;"
-                    " expected a name relative to them, with no '..'"
-                )
+            listings = pool.map(lambda n: ask(caller, n, NodeFiles.listing, patterns, names), nodes)
             for node, listing in zip(nodes, listings, strict=True):
-                for name, stamp in (listing or {}).items():
+                for name, stamp in listing.items():
                     holders[name][node] = stamp
             _check_agreement(caller, holders, pool)
     except FileError as error:
@@ -61,7 +58,7 @@ def _check_agreement(
                 doubtful[node].append(name)
 
     seen: dict[str, tuple[str, bytes]] = {}
-    answers = pool.map(lambda node: caller.call(node, NodeFiles.digests, doubtful[node]), doubtful)
+    answers = pool.map(lambda node: ask(caller, node, NodeFiles.digests, doubtful[node]), doubtful)
     for (node, names), digests in zip(doubtful.items(), answers, strict=True):
         for name, digest in zip(names, digests, strict=True):
             first, expected = seen.setdefault(name, (node, digest))

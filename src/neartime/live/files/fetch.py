@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 
-from neartime.live.files.cache import Copy
-from neartime.live.files.node import Description, NodeFiles
+from neartime.live.files.cache import Copy, Transfer
+from neartime.live.files.node import Description, NodeFiles, ask
 from neartime.live.files.refs import FileError, FileRef, UnreachableError
+from neartime.live.work import Site
 
 
 def listed_version(ref: FileRef) -> Hashable:
@@ -16,13 +17,11 @@ def listed_version(ref: FileRef) -> Hashable:
 
 
 class Fetcher:
-    """Fetches for one task. `check` raises when that task is to stop."""
+    """Fetches for one task."""
 
-    def __init__(self, files: NodeFiles, check: Callable[[], None]) -> None:
-        self.fetched_bytes = [0, 0, 0, 0]  # by level
+    def __init__(self, files: NodeFiles, site: Site) -> None:
         self._files = files
-        self._peers = files.peers
-        self._check = check
+        self._site = site
 
     def obtain(self, ref: FileRef) -> Copy:
         """A pinned copy. A holder is asked even when there is one already, as it may be stale."""
@@ -32,56 +31,67 @@ class Fetcher:
                 return self._obtain_from(holder, ref)
             except FileError as error:
                 errors.append(error)
+        causes = "; ".join(map(str, errors))
         if not all(isinstance(error, UnreachableError) for error in errors):
-            raise FileError("; ".join(map(str, errors)))
+            raise FileError(causes)
         if copy := self._files.cache.pin(ref.key, listed_version(ref)):
             return copy
-        raise UnreachableError(f"can't fetch {ref.name!r}: {'; '.join(map(str, errors))}")
+        raise UnreachableError(f"can't fetch {ref.name!r}: {causes}")
 
     def _nearness(self, node: str) -> tuple[int, str]:
-        return self._peers.level(node), node
+        return self._files.level(node), node
 
     def _obtain_from(self, holder: str, ref: FileRef) -> Copy:
-        now = self._peers.call(holder, NodeFiles.describe, ref, self._files.name)
-        # A made file never changes, though lending it by a hard link changes its stamp.
-        as_listed = ref.home or now.stamp == ref.stamps[holder]
+        cache = self._files.cache
+        now = ask(self._site.station, holder, NodeFiles.describe, ref, self._files.name)
+        as_listed = now.stamp == ref.stamps[holder]
         version = listed_version(ref) if as_listed else (holder, now.stamp)
-        fetch = partial(self._fetch, holder, ref, now, version)
+        begin = partial(self._transfer, holder, ref, now, version)
+        copy = cache.join(ref.key, version, now.stamp.size, begin)
         try:
-            return self._files.cache.obtain(ref.key, version, now.stamp.size, fetch, self._check)
-        except OSError as error:
-            raise FileError(
-                f"can't keep a copy of {ref.name!r} in {self._files.name}'s cache"
-                f" ({self._files.cache.folder}): {error.strerror}"
-            ) from None
+            while True:
+                began = time.monotonic()
+                self._site.checkpoint()
+                if (piece := cache.advance(copy)) is None:
+                    return copy
+                self._site.fetched(*piece, time.monotonic() - began)
+        except BaseException:
+            cache.release(copy)
+            raise
 
-    def _fetch(
+    def _transfer(
         self, holder: str, ref: FileRef, now: Description, version: Hashable, path: Path
-    ) -> None:
-        level = self._peers.level
+    ) -> Transfer:
+        station, level = self._site.station, self._files.level
+
+        def read_copy(node: str, offset: int, count: int) -> bytes:
+            return ask(station, node, NodeFiles.read_copy, ref.key, version, offset, count)
+
+        def read_original(offset: int, count: int) -> bytes:
+            return ask(station, holder, NodeFiles.read, ref, now.stamp, offset, count)
+
         copiers = sorted(set(now.copied_by) - {self._files.name}, key=self._nearness)
-        for copier in (copier for copier in copiers if level(copier) < level(holder)):
-            read = partial(self._peers.call, copier, NodeFiles.read_copy, ref.key, version)
+        for node in (copier for copier in copiers if level(copier) < level(holder)):
             try:
-                self._stream(read, level(copier), now.stamp.size, path)
+                yield from self._stream(partial(read_copy, node), level(node), now.stamp.size, path)
                 break
             except FileError:
                 continue  # evicted, gone or not whole yet
         else:
-            read = partial(self._peers.call, holder, NodeFiles.read, ref, now.stamp)
-            self._stream(read, level(holder), now.stamp.size, path)
+            yield from self._stream(read_original, level(holder), now.stamp.size, path)
         # Tools such as gzip and tar put the time and the mode into their output.
         path.chmod(now.mode | 0o400)
         os.utime(path, ns=(now.stamp.modified, now.stamp.modified))
 
-    def _stream(self, read: Callable[[int, int], bytes], level: int, size: int, path: Path) -> None:
+    def _stream(
+        self, read: Callable[[int, int], bytes], level: int, size: int, path: Path
+    ) -> Transfer:
         throttle = self._files.throttles[level]
         with path.open("wb") as file:
             for offset in range(0, size, throttle.piece_bytes):
-                self._check()
                 count = min(throttle.piece_bytes, size - offset)
                 over_at = throttle.reserve(count)
                 file.write(read(offset, count))
-                self.fetched_bytes[level] += count
                 if (wait := over_at - time.monotonic()) > 0:
                     time.sleep(wait)
+                yield level, count

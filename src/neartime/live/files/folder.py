@@ -17,9 +17,14 @@ def stays_inside(name: str) -> bool:
 
 
 class Folder:
-    def __init__(self, root: str | Path, label: str) -> None:
+    def __init__(self, root: str | Path, label: str, gets_linked: bool = False) -> None:
         self.root = Path(root).resolve()
         self.label = label  # such as "node-1's data folder"
+        self._gets_linked = gets_linked  # a new hard link moves a file's change time
+
+    def stamp(self, status: os.stat_result) -> Stamp:
+        changed = 0 if self._gets_linked else status.st_ctime_ns
+        return Stamp(status.st_size, status.st_mtime_ns, changed)
 
     def path(self, name: str) -> Path:
         path = self.root / name
@@ -41,7 +46,7 @@ class Folder:
         """The files that match a pattern or have one of the names."""
         matches = [name for text in patterns for name in Pattern(text).walk(str(self.root))]
         statuses = ((name, self.status(name)) for name in (*matches, *names))
-        return {name: Stamp.of(status) for name, status in statuses if status}
+        return {name: self.stamp(status) for name, status in statuses if status}
 
     def read(self, name: str, stamp: Stamp, offset: int, count: int) -> bytes:
         """A piece of the file, provided that it is still as stamped."""
@@ -49,7 +54,7 @@ class Folder:
             with self.path(name).open("rb") as file:
                 file.seek(offset)
                 piece = file.read(min(count, CHUNK_BYTES))
-                if Stamp.of(os.fstat(file.fileno())) == stamp:
+                if self.stamp(os.fstat(file.fileno())) == stamp:
                     return piece
         except FileNotFoundError:
             raise FileError(f"{name!r} was deleted from {self.label} while it was read") from None

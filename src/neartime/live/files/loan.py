@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from posixpath import dirname
 
@@ -10,6 +10,7 @@ from neartime.live.files.cache import Copy
 from neartime.live.files.fetch import Fetcher, listed_version
 from neartime.live.files.node import NodeFiles
 from neartime.live.files.refs import FileError, FileRef
+from neartime.live.work import Site
 
 # A smaller file is lent as a private copy. A larger one is lent as a hard link, and the cache
 # throws it away if the task writes to it.
@@ -19,14 +20,10 @@ _LINK_FROM_BYTES = 16 << 20
 class Loan:
     """Use as a context manager, and call `lay_out` inside it."""
 
-    def __init__(self, files: NodeFiles, view: Path, check: Callable[[], None]) -> None:
-        """`view` is a folder of the task's own, on the same disk as the node's workspace.
-
-        `check` raises when the task is to stop; it must not block while the task is paused.
-        """
-        self._files = files
-        self._view = view
-        self._fetcher = Fetcher(files, check)
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._files = site.station.service(NodeFiles)
+        self._fetcher = Fetcher(self._files, site)
         self._pins: list[Copy] = []
         self._lent: dict[Path, tuple[int, int, int]] = {}
         self._placed: dict[tuple[str, str], Path] = {}  # by home and name
@@ -40,9 +37,9 @@ class Loan:
             self._files.cache.release(copy)
 
     @property
-    def fetched_bytes(self) -> list[int]:
-        """By level."""
-        return self._fetcher.fetched_bytes
+    def view(self) -> Path:
+        """The folder in which lent files lie under their own names."""
+        return self._site.scratch() / "files"
 
     @property
     def has_copies(self) -> bool:
@@ -75,7 +72,7 @@ class Loan:
         return ""
 
     def _name(self, path: Path) -> str:
-        return str(path.relative_to(self._view))
+        return str(path.relative_to(self.view))
 
     def _own_data(self, ref: FileRef) -> Path | None:
         if ref.home or self._files.name not in ref.stamps:
@@ -85,7 +82,7 @@ class Loan:
     def _place(self, ref: FileRef, own: Path | None) -> Path:
         if placed := self._placed.get((ref.home, ref.name)):
             return placed
-        path = self._view / ref.name
+        path = self.view / ref.name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if own:

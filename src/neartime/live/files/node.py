@@ -6,13 +6,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from neartime.live.files.cache import Cache
 from neartime.live.files.folder import CHUNK_BYTES, Folder
-from neartime.live.files.refs import FileError, FileRef, Stamp
+from neartime.live.files.refs import FileError, FileRef, Stamp, UnreachableError
 from neartime.live.files.throttle import Throttle
-from neartime.model.topology import Node, Topology
+from neartime.live.work import Station
+from neartime.model.levels import REMOTE
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,28 +25,29 @@ _REMEMBERED_FILES = 10_000
 
 
 class Caller(Protocol):
-    def call(
-        self,
-        node: str,
-        function: Callable[Concatenate["NodeFiles", P], T],
-        /,
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
-        """Run `function` with that node's `NodeFiles`, on a thread that may block.
+    """A node's station, or a submitter's session."""
 
-        Blocks, and raises what the function raised, or `UnreachableError`.
-        """
+    def call(self, node: str, function: Callable[..., T], /, *args: Any) -> T: ...
 
 
-class Peers(Caller, Protocol):
-    """The rest of the cluster as one node sees it. Called from tasks' threads."""
+def ask(
+    caller: Caller,
+    node: str,
+    method: Callable[Concatenate["NodeFiles", P], T],
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """Call a function with another node's `NodeFiles`, and wait for the answer."""
+    try:
+        return caller.call(node, _answer, method, args, kwargs)
+    except ConnectionError as error:
+        raise UnreachableError(f"{node} can't be reached: {error}") from None
 
-    def level(self, node: str) -> int:
-        """How far away that node is; remote if it is unknown."""
 
-    def copy_changed(self, key: str, held: bool) -> None:
-        """Tell `Core.add_copy` or `Core.drop_copy`, without blocking."""
+def _answer(
+    station: Station, method: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> T:
+    return method(station.service(NodeFiles), *args, **kwargs)
 
 
 class Description(NamedTuple):
@@ -55,21 +57,28 @@ class Description(NamedTuple):
 
 
 class NodeFiles:
-    def __init__(self, node: Node, topology: Topology, workspace: Path, peers: Peers) -> None:
-        """`workspace` is an empty private folder, which the caller removes in the end."""
-        self.name = node.name
-        self.peers = peers
-        self.data = Folder(node.data, f"{node.name}'s data folder") if node.data else None
-        for part in ("made", "cache"):
-            (workspace / part).mkdir(parents=True, exist_ok=True)
-        self.made = Folder(workspace / "made", f"{node.name}'s outputs")
-        capacity = topology.cache
+    """A station's service: get it with `station.service(NodeFiles)`."""
+
+    def __init__(self, station: Station) -> None:
+        self.station = station
+        self.name = station.node.name
+        data = station.node.data
+        self.data = Folder(data, f"{self.name}'s data folder") if data else None
+        self.made = Folder(station.folder / "made", f"{self.name}'s outputs", gets_linked=True)
+        capacity = station.topology.cache
         if capacity is None:
-            capacity = int(shutil.disk_usage(workspace).free * _DEFAULT_CACHE_SHARE)
-        self.cache = Cache(workspace / "cache", capacity, peers.copy_changed)
-        self.throttles = [Throttle(rate) for rate in topology.bandwidth]
+            capacity = int(shutil.disk_usage(station.folder).free * _DEFAULT_CACHE_SHARE)
+        self.cache = Cache(station.folder / "cache", capacity, station.add_copy, station.drop_copy)
+        self.throttles = [Throttle(rate) for rate in station.topology.bandwidth]
         self._copied_by: OrderedDict[str, tuple[str, ...]] = OrderedDict()
         self._lock = threading.Lock()
+
+    def close(self) -> None:
+        """Its files go with the station's folder."""
+
+    def level(self, node: str) -> int:
+        peer = self.station.peers().get(node)
+        return self.station.node.level_to(peer) if peer else REMOTE
 
     def locate(self, ref: FileRef) -> tuple[Folder, str]:
         """The folder in which this node would hold the original, and its name there."""
@@ -84,12 +93,14 @@ class NodeFiles:
         status = folder.status(name)
         if status is None:
             raise FileError(f"{ref.name!r} is no longer in {folder.label}")
-        if len(ref.stamps) > 1 and Stamp.of(status) != ref.stamps[self.name]:
-            others = ", ".join(holder for holder in ref.stamps if holder != self.name)
-            raise FileError(
-                f"{ref.name!r} has changed on {self.name} since the job began, so it may"
-                f" disagree with the one on {others}"
-            )
+        if folder.stamp(status) != ref.stamps[self.name]:
+            if ref.home:
+                raise FileError(f"{ref.name!r} was changed on {self.name} by a task that read it")
+            if others := ", ".join(holder for holder in ref.stamps if holder != self.name):
+                raise FileError(
+                    f"{ref.name!r} has changed on {self.name} since the job began, so it may"
+                    f" disagree with the one on {others}"
+                )
         return folder.root / name, status
 
     def keep(self, home: str, name: str, path: Path) -> FileRef:
@@ -97,13 +108,14 @@ class NodeFiles:
         kept = self.made.path(f"{home}/{name}")
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, kept)
-        return FileRef(name, {self.name: Stamp.of(kept.stat())}, home)
+        return FileRef(name, {self.name: self.made.stamp(kept.stat())}, home)
 
     # What others call.
 
-    def listing(self, patterns: list[str], names: list[str]) -> dict[str, Stamp] | None:
-        """The data files that match a pattern or have one of the names; None with no folder."""
-        return self.data.stamps(patterns, names) if self.data else None
+    def listing(self, patterns: list[str], names: list[str]) -> dict[str, Stamp]:
+        """The data files that match a pattern or have one of the names."""
+        assert self.data is not None
+        return self.data.stamps(patterns, names)
 
     def digests(self, names: list[str]) -> list[bytes]:
         assert self.data is not None
@@ -118,7 +130,7 @@ class NodeFiles:
             self._copied_by[ref.key] = (*copied_by, copier) if is_new else copied_by
             if len(self._copied_by) > _REMEMBERED_FILES:
                 self._copied_by.popitem(last=False)
-        return Description(Stamp.of(status), status.st_mode & 0o777, copied_by)
+        return Description(self.locate(ref)[0].stamp(status), status.st_mode & 0o777, copied_by)
 
     def read(self, ref: FileRef, stamp: Stamp, offset: int, count: int) -> bytes:
         folder, name = self.locate(ref)

@@ -13,11 +13,7 @@ class Stamp(NamedTuple):
 
     size: int
     modified: int
-    changed: int  # catches a rewrite that puts the modification time back
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    changed: int = 0  # catches a rewrite that puts the modification time back
 
 
 class FileRef(Struct, frozen=True, gc=False):
