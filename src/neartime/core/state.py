@@ -127,6 +127,9 @@ class Job:
         self.owner = _NO_OWNER
         self.waiting = 0
         self.held = 0  # slots of running and paused tasks
+        # The policy's own notes: when it last had its fair share, and last started a task.
+        self.fed_at = arrived
+        self.served_at = arrived
 
 
 class Part:

@@ -11,7 +11,9 @@ from neartime.policies.default.urgency import urgency
 
 # All in mean task times. A unit of price counts as this much waiting.
 PRICE_WORTH: Final = 40.0
-TOLLS: Final = (0.0, 4.0, 6.0, 8.0)  # by level
+FLAT_TOLL: Final = 2.0  # for any distance
+WASTE_TOLL: Final = 9.0  # times the share of the task's time that would go on distance
+_FAIR_PATIENCE: Final = 2.0  # times the seconds that distance would add
 # The jobs compared at one spot. With more than this waiting there, they take turns.
 _LINES_TRIED: Final = 32
 
@@ -29,6 +31,7 @@ class Chooser:
         self.holds = holds
         self._best: Ticket | None = None
         self._best_score = 0.0
+        self._best_slowdown = 1.0
 
     def may_start(self, task: Task, worker: Worker) -> bool:
         if not task.fits(worker) or self.holds.bars(task, worker):
@@ -60,9 +63,7 @@ class Chooser:
                 del line.group.lines[line.spot]
             elif self._has_room(ticket.task, worker):
                 tried += 1
-                score = self._score(ticket, worker, queues.shadows.unit)
-                if self._best is None or self._goes_first(ticket, score, self._best):
-                    self._best, self._best_score = ticket, score
+                self._consider(ticket, worker, queues.shadows.unit)
             position -= 1
         if position >= 0:
             lines[:] = lines[position + 1 :] + lines[: position + 1]
@@ -74,27 +75,49 @@ class Chooser:
             return False
         return eviction_on(self.core, task, worker) is not None
 
-    def _score(self, ticket: Ticket, worker: Worker, unit: float) -> float:
+    def _consider(self, ticket: Ticket, worker: Worker, unit: float) -> None:
         task = ticket.task
-        limit = task.job.limit
-        age = self.core.now - ticket.key + (0.0 if limit == NEVER else limit)
-        toll = TOLLS[task.level_at(worker)] if task.parts is None else 0.0
-        return (age / unit + PRICE_WORTH) / task.slowdown_at(worker) - toll
+        job = task.job
+        slowdown = task.slowdown_at(worker)
+        age = self.core.now - ticket.key + (0.0 if job.limit == NEVER else job.limit)
+        if job.held == 0 and job.served_at > task.arrived:
+            # There are more jobs than slots, so they go round in turn.
+            age -= job.served_at - task.arrived
+        score = (age / unit + PRICE_WORTH) / slowdown - _toll(slowdown)
+        best = self._best
+        if best is None:
+            first = True
+        elif job is best.task.job:
+            first = score > self._best_score
+        elif job.limit != best.task.job.limit:
+            first = urgency(task, self.core.now) < urgency(best.task, self.core.now)
+        elif self._owed(job, best.task.job, (slowdown - self._best_slowdown) * unit):
+            first = True
+        elif self._owed(best.task.job, job, (self._best_slowdown - slowdown) * unit):
+            first = False
+        else:
+            first = score > self._best_score
+        if first:
+            self._best, self._best_score, self._best_slowdown = ticket, score, slowdown
 
-    def _goes_first(self, ticket: Ticket, score: float, other: Ticket) -> bool:
-        job, other_job = ticket.task.job, other.task.job
-        if job is not other_job:
-            if job.limit != other_job.limit:
-                return urgency(ticket.task, self.core.now) < urgency(other.task, self.core.now)
-            used, other_used = job.owner.usage(), other_job.owner.usage()
-            if used != other_used:
-                return used < other_used
-            excess, other_excess = over_share(job), over_share(other_job)
-            if excess != other_excess:
-                return excess < other_excess
-        return score > self._best_score
+    def _owed(self, job: Job, other: Job, extra_seconds: float) -> bool:
+        """Whether fairness gives the slot to `job`, whose task would take so much longer here."""
+        used, other_used = job.owner.usage(), other.owner.usage()
+        behind = over_share(job) < over_share(other) if used == other_used else used < other_used
+        # A job that has only just lost a slot may well get a nearer one.
+        return behind and self.core.now - job.fed_at >= _FAIR_PATIENCE * extra_seconds
+
+
+def _toll(slowdown: float) -> float:
+    return 0.0 if slowdown <= 1.0 else FLAT_TOLL + WASTE_TOLL * (1.0 - 1.0 / slowdown)
 
 
 def over_share(job: Job) -> int:
     """Its slots if it has its lane's average or more. Jobs below that count as equals."""
     return job.held if job.held * job.lane.jobs >= job.lane.held else 0
+
+
+def note_share(job: Job, now: float, leaving: int) -> None:
+    """Keep `fed_at` up to date, as a task starts or so many slots have just been given back."""
+    if (job.held + leaving) * job.lane.jobs >= job.lane.held + leaving:
+        job.fed_at = now

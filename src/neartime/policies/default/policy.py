@@ -8,7 +8,7 @@ from neartime.core.state import NEVER, WAITING, Lane, Place, Task, Worker
 from neartime.core.turns import LONGEST_PAUSE_SECONDS, TURN_SHARE
 from neartime.model.levels import LEVEL_NAMES, REMOTE
 from neartime.model.reasons import Fact, Reason
-from neartime.policies.default.choice import Chooser, queue_key
+from neartime.policies.default.choice import Chooser, note_share, queue_key
 from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import Eviction, eviction_among, eviction_in, eviction_on
@@ -95,6 +95,7 @@ class Neartime(Policy):
 
     def finished(self, task: Task) -> None:
         self._queues(task.job.lane).shadows.tick(self.core.now, task)
+        note_share(task.job, self.core.now, task.slots)
 
     def withdrawn(self, task: Task) -> None:
         self._dequeue(self.tickets[task.id])
@@ -256,6 +257,8 @@ class Neartime(Policy):
             self.core.start(task, worker, code, _WHY[code], _facts(ticket))
         else:
             self.core.start(task, worker)
+        task.job.served_at = self.core.now
+        note_share(task.job, self.core.now, 0)
         self.holds.started(task)
 
 
