@@ -14,3 +14,9 @@ MAX_CONFIG_BYTES: Final = 16 * 2**20  # TOML, and topologies in plain text
 MAX_JSON_BYTES: Final = 256 * 2**20  # a workflow, or a list of Kubernetes nodes
 MAX_LINE_BYTES: Final = 64 * 2**20  # traces and block listings may have any number of lines
 MAX_GZIP_RATIO: Final = 200
+
+# Simulations.
+MAX_BLOCKS: Final = 1_000_000  # of one data set
+MAX_REPLICAS: Final = 32
+MAX_SIMULATED_TASKS: Final = 200_000_000  # in one run
+MAX_RUNS: Final = 10_000  # policies × loads × seeds
