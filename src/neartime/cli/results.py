@@ -127,7 +127,7 @@ def _write(
 
         write_trace(path, jobs)
     elif flag == "report":
-        from neartime.report.page import write_page
+        from neartime.report.page.render import write_page
 
         write_page(path, summaries, title, note)
     else:

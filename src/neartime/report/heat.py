@@ -37,7 +37,7 @@ def heat_map(columns: Columns, known: dict[str, Node], start: float, end: float)
     sizes = np.array([[sum(node.slots or 1 for node in members)] for _, members in groups])
     percents = np.rint(100 * busy / sizes).clip(0, 100).astype(np.uint8)
     labels = [label for label, _ in groups]
-    return Heat(end - start, tuple(zip(labels, map(bytes, percents), strict=True)))
+    return Heat(start, end, tuple(zip(labels, map(bytes, percents), strict=True)))
 
 
 def _groups(nodes: list[Node]) -> list[tuple[str, list[Node]]]:

@@ -52,40 +52,38 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str | Text]], left: se
     return table
 
 
-def _verdicts(result: ClassResult, named: bool) -> Text:
-    return Text("\n").join(
-        _text(f"{target.target} " if named else "")
-        + _text(words.verdict(target), "green" if target.met else "bold red")
-        for target in result.targets
-    )
+def _verdict(target: TargetResult) -> Text:
+    return _text(words.verdict(target), "green" if target.met else "bold red")
 
 
 def _one_run(summary: Summary) -> Iterator[RenderableType]:
     yield _text(words.run_label(summary), "bold") + _text(f": {words.headline(summary)}")
-    names = words.chosen_classes([summary], MAX_CLASSES)
+    shown = {name: summary.classes[name] for name in words.chosen_classes([summary], MAX_CLASSES)}
     rows: list[list[str | Text]] = []
-    for name in names:
-        result = summary.classes[name]
-        figures = [name, f"{result.jobs:,}", *words.latencies(summary, result)]
-        rows.append([*figures, _verdicts(result, named=True), words.setbacks(result)])
+    for name, result in shown.items():
+        verdicts = Text("\n").join(_text(f"{t.target} ") + _verdict(t) for t in result.targets)
+        rows.append([name, f"{result.jobs:,}", *words.latencies(summary, result), verdicts])
     if rows:
-        header = ["class", "jobs", "mean", "p50", "p99", "target", "notes"]
-        yield _table(header, rows, left={"class", "target", "notes"})
-    yield from _more(len(summary.classes) - len(names), "classes")
-    for name, fact in words.facts(summary).items():
-        yield _text(f"{name}: ", "dim") + _text(fact)
-    for name, target in summary.missed[:MAX_MISSES]:
-        yield from _miss(summary, name, target)
-    yield from _more(len(summary.missed) - MAX_MISSES, "missed targets")
+        yield _table(["class", "jobs", "mean", "p50", "p99", "target"], rows, {"class", "target"})
+    yield from _more(len(summary.classes) - len(shown), "classes")
+    notes = [(name, words.setbacks(result)) for name, result in shown.items()]
+    for name, fact in [*notes, *words.facts(summary).items()]:
+        if fact:
+            yield _text(f"{name}: ", "dim") + _text(fact)
+    yield from _misses([summary], labelled=False)
 
 
-def _miss(summary: Summary, name: str, target: TargetResult) -> Iterator[RenderableType]:
-    yield Text()
-    yield _text(words.miss(summary, name, target), "red")
-    if target.time_went and summary.stable:
-        yield _text("Where the late jobs' time went, by the last task of each stage:")
-        rows = [[s.stage, *map(words.duration, s.parts.values())] for s in target.time_went]
-        yield _table(["stage", *target.time_went[0].parts], rows, left={"stage"})
+def _misses(summaries: Sequence[Summary], labelled: bool) -> Iterator[RenderableType]:
+    missed = [(summary, name, target) for summary in summaries for name, target in summary.missed]
+    for summary, name, target in missed[:MAX_MISSES]:
+        label = f"{words.run_label(summary)}, " if labelled else ""
+        yield Text()
+        yield _text(label + words.miss(summary, name, target), "red")
+        if target.time_went and summary.stable:
+            yield _text("Where the late jobs' time went, by the last task of each stage:")
+            rows = [[s.stage, *map(words.duration, s.parts.values())] for s in target.time_went]
+            yield _table(["stage", *target.time_went[0].parts], rows, {"stage"})
+    yield from _more(len(missed) - MAX_MISSES, "missed targets")
 
 
 def _comparison(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
@@ -94,18 +92,19 @@ def _comparison(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
     names = words.chosen_classes(ordered, MAX_CLASSES)
     for position, name in enumerate(names):
         runs = [(summary, summary.classes[name]) for summary in ordered if name in summary.classes]
-        targets = ", ".join(target.target for target in runs[0][1].targets)
+        targets = [target.target for target in runs[0][1].targets]
         if position:
             yield Text()
-        yield _text(name, "bold") + _text(f" ({targets})" if targets and targets != name else "")
-        header = ["load", "policy", "mean", "p50", "p99", "local", "target", "notes"]
+        yield _text(name, "bold")
+        header = ["load", "policy", "mean", "p50", "p99", "local", *targets, "notes"]
         rows = [_comparison_row(summary, result) for summary, result in runs]
-        yield _table(header, rows, left={"load", "policy", "target", "notes"})
+        yield _table(header, rows, {"load", "policy", *targets, "notes"})
     if not names:
         yield _text("No jobs ran.")
     yield from _more(len({name for s in summaries for name in s.classes}) - len(names), "classes")
     if any(summary.seeds > 1 for summary in summaries):
         yield _text(f"± is the 95% confidence interval over {summaries[0].seeds} seeds.", "dim")
+    yield from _misses([summary for summary in ordered if summary.stable], labelled=True)
 
 
 def _comparison_row(summary: Summary, result: ClassResult) -> list[str | Text]:
@@ -114,8 +113,8 @@ def _comparison_row(summary: Summary, result: ClassResult) -> list[str | Text]:
         summary.policy,
         *words.latencies(summary, result),
         words.percent(summary.locality["local"]),
-        _verdicts(result, named=False),
-        words.setbacks(result),
+        *map(_verdict, result.targets),
+        words.setbacks(result, promises=False),
     ]
 
 

@@ -36,7 +36,7 @@ def time_went(columns: Columns, samples: list[Array]) -> list[tuple[StageTime, .
 def heaviest(stages: Iterable[StageTime]) -> tuple[StageTime, ...]:
     """The stages that took the most time, in their given order."""
     stages = list(stages)
-    ranked = sorted(stages, key=lambda stage: -stage.jobs * sum(stage.parts.values()))
+    ranked = sorted(stages, key=lambda stage: -stage.jobs * stage.seconds)
     kept = {stage.stage for stage in ranked[:MAX_STAGES]}
     return tuple(stage for stage in stages if stage.stage in kept)
 

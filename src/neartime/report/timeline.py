@@ -1,5 +1,6 @@
 """The part of a run that a timeline shows: all of a small one, or a window around a pause."""
 
+import math
 from typing import Final
 
 import numpy as np
@@ -10,10 +11,15 @@ from neartime.model.levels import LEVEL_NAMES
 from neartime.model.runlog import JOB, OUTCOME_NAMES, PAUSED
 from neartime.model.topology import Node
 from neartime.report.classes import Classes
+from neartime.report.histogram import RESOLUTION
 from neartime.report.values import Bar, Timeline, Track
 
-MAX_STRETCHES: Final = 500
-MAX_SLOTS: Final = 24
+# A run within both of these is shown whole.
+MAX_STRETCHES: Final = 400
+MAX_WORKERS: Final = 40
+# Of a larger one, about this much stays legible.
+WINDOW_SLOTS: Final = 16
+STRETCHES_PER_SLOT: Final = 25
 
 
 def timeline(
@@ -21,59 +27,64 @@ def timeline(
 ) -> Timeline | None:
     if not columns.stretch_count or end <= start:
         return None
-    counts = np.zeros(len(columns.workers), np.int64)
-    # One row from each chunk of the log will do to find its middle.
-    pauses, others = [], []
-    for rows in columns.stretches():
-        counts += np.bincount(rows["worker"], minlength=len(counts))
-        paused = np.flatnonzero(rows["outcome"] == PAUSED)
-        if len(paused):
-            pauses.append(rows[paused[len(paused) // 2]].copy())
-        others.append(rows[len(rows) // 2].copy())
-    candidates = pauses or others
-    anchor = candidates[len(candidates) // 2]
-
-    workers = _neighbours(columns, known, columns.workers[anchor["worker"]])
-    span = (end - start) * min(MAX_STRETCHES / counts[workers].sum(), 1)
-    first = min(max(float(anchor["end"]) - span / 2, start), end - span)
-    rows, last = _window(columns, workers, first, first + span)
-    tracks = tuple(
-        _track(columns, classes, worker, rows[rows["worker"] == worker], last) for worker in workers
-    )
+    index = {name: position for position, name in enumerate(columns.workers)}
+    slots = {index[name]: node.slots or 1 for name, node in known.items() if name in index}
+    slots |= {index[name]: 1 for name in sorted(index.keys() - known.keys())}
+    worker, middle = _anchor(columns)
+    if columns.stretch_count <= MAX_STRETCHES and len(slots) <= MAX_WORKERS:
+        workers, most = list(slots), MAX_STRETCHES
+    else:
+        workers = _neighbours(slots, worker)
+        most = min(STRETCHES_PER_SLOT * sum(slots[w] for w in workers), MAX_STRETCHES)
+    rows, reach = _nearest(columns, workers, middle, most)
+    first, last = max(middle - reach, start), min(middle + reach, end)
+    tracks = tuple(_track(columns, classes, w, rows[rows["worker"] == w], last) for w in workers)
     return Timeline(first, last, tracks, whole=len(rows) == columns.stretch_count)
 
 
-def _neighbours(columns: Columns, known: dict[str, Node], anchor: str) -> list[int]:
-    """The workers to show: a run of them, in the cluster's order, that holds `anchor`."""
-    index = {name: position for position, name in enumerate(columns.workers)}
-    names = [name for name in known if name in index] + sorted(index.keys() - known.keys())
-    run: list[str] = []
-    slots = 0
-    for name in names:
-        size = (known[name].slots or 1) if name in known else 1
-        if slots + size > MAX_SLOTS:
+def _anchor(columns: Columns) -> tuple[int, float]:
+    """The worker and time of a pause in the middle of the run, or else of any task's end there."""
+    pauses: list[tuple[int, float]] = []
+    others: list[tuple[int, float]] = []
+    for rows in columns.stretches():
+        for found, chosen in ((pauses, rows[rows["outcome"] == PAUSED]), (others, rows)):
+            if len(chosen):
+                found.append(chosen[["worker", "end"]][len(chosen) // 2].item())
+    candidates = pauses or others
+    return candidates[len(candidates) // 2]
+
+
+def _neighbours(slots: dict[int, int], anchor: int) -> list[int]:
+    """A run of workers, in the cluster's order, that holds `anchor`."""
+    run: list[int] = []
+    taken = 0
+    for worker, size in slots.items():
+        if taken + size > WINDOW_SLOTS:
             if anchor in run:
                 break
-            run, slots = [], 0
-        run.append(name)
-        slots += size
-    return [index[name] for name in run]
+            run, taken = [], 0
+        run.append(worker)
+        taken += size
+    return run
 
 
-def _window(columns: Columns, workers: list[int], first: float, last: float) -> tuple[Array, float]:
-    """The workers' stretches in the window, and its end, brought forward if a burst fills it."""
+def _nearest(columns: Columns, workers: list[int], time: float, most: int) -> tuple[Array, float]:
+    """The workers' stretches nearest to a time, and how far from it none is missing."""
     shown = np.zeros(len(columns.workers), bool)
     shown[workers] = True
     kept = np.empty(0, STRETCH_ROW)
+    reach = math.inf
     for rows in columns.stretches():
-        inside = shown[rows["worker"]] & (rows["end"] >= first) & (rows["start"] <= last)
-        kept = np.concatenate([kept, rows[inside]])
-        kept = kept[np.argsort(kept["start"], kind="stable")]
-        if len(kept) > 2 * MAX_STRETCHES:
-            cut = float(kept["start"][2 * MAX_STRETCHES])
-            last = cut if cut > first else last
-            kept = kept[: 2 * MAX_STRETCHES]
-    return kept, last
+        near = (rows["start"] < time + reach) & (rows["end"] > time - reach)
+        kept = np.concatenate([kept, rows[near & shown[rows["worker"]]]])
+        if len(kept) > most:
+            distances = np.maximum(kept["start"] - time, time - kept["end"])
+            order = np.argsort(distances, kind="stable")
+            kept = kept[order[:most]]
+            # On a worker of very many slots, even those running at that time may be too many.
+            if distances[order[most]] > RESOLUTION:
+                reach = float(distances[order[most]])
+    return kept[np.lexsort((kept["end"], kept["start"]))], reach
 
 
 def _track(columns: Columns, classes: Classes, worker: int, rows: Array, last: float) -> Track:

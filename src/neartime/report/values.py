@@ -26,6 +26,10 @@ class StageTime(Struct, frozen=True):
             "running": self.running,
         }
 
+    @property
+    def seconds(self) -> float:
+        return sum(self.parts.values())
+
 
 class TargetResult(Struct, frozen=True):
     target: str
@@ -76,7 +80,8 @@ class StageMemory(Struct, frozen=True):
 class Heat(Struct, frozen=True):
     """The percentage of slots in use, for each group of workers and each slice of the run."""
 
-    seconds: float
+    start: float
+    end: float
     rows: tuple[tuple[str, bytes], ...]
 
 

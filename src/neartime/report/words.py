@@ -70,11 +70,11 @@ def miss(summary: Summary, name: str, target: TargetResult) -> str:
     return f"{subject} was missed by {target.late:,} of {jobs}{detail}."
 
 
-def setbacks(result: ClassResult) -> str:
+def setbacks(result: ClassResult, promises: bool = True) -> str:
     """What became of the jobs that did not simply succeed, and of the promises."""
     names = ("failed", "cancelled", "refused", "unfinished", "demoted")
     parts = [f"{getattr(result, name):,} {name}" for name in names if getattr(result, name)]
-    if result.promised:
+    if promises and result.promised:
         parts.append(f"{result.promises_kept:,} of {count(result.promised, 'promise')} kept")
     return ", ".join(parts)
 

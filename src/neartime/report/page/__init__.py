@@ -1,0 +1,1 @@
+"""The HTML report: one page with no scripts, whose charts are small SVG templates."""

@@ -1,0 +1,93 @@
+"""Axes. A place on one is a percentage of its length, so that charts stretch and text doesn't."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Final, NamedTuple
+
+from neartime.report.histogram import RESOLUTION
+
+MAX_TICKS: Final = 6
+
+_UNITS: Final = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"))
+_DECADES: Final = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 60, 600, 3600, 36e3, 36e4, 36e5)
+_ONE_TWO_FIVE: Final = (
+    *(digit * 10.0**power for power in range(-6, 1) for digit in (1, 2, 5)),
+    *(10, 20, 60, 120, 300, 600, 1200),
+    *(digit * 3600.0 * 10**power for power in range(4) for digit in (1, 2, 5)),
+)
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Axis:
+    def __init__(
+        self,
+        low: float,
+        high: float,
+        labels: dict[float, str],
+        warp: Callable[[float], float] = float,
+    ) -> None:
+        self._low, self._high, self._warp = low, high, warp
+        self.ticks = [Tick(self.at(v), label) for v, label in labels.items() if low <= v <= high]
+
+    def at(self, value: float) -> float:
+        """Where a value lies. One beyond the axis lies at its end."""
+        low, high = self._warp(self._low), self._warp(self._high)
+        warped = self._warp(min(max(value, self._low), self._high))
+        return round(100 * (warped - low) / (high - low), 2)
+
+
+def latency_axis(seconds: Iterable[float]) -> Axis:
+    """A logarithmic axis that holds all the values with a little room."""
+    values = [max(value, RESOLUTION) for value in seconds] or [1.0]
+    room = max((max(values) / min(values)) ** 0.05, 1.1)
+    low, high = min(values) / room, max(values) * room
+    if high / low < 8:
+        ticks = _even_steps(low, high, _unit(high)[0])
+    else:
+        ticks = [tick for tick in _ONE_TWO_FIVE if low <= tick <= high]
+        if len(ticks) > MAX_TICKS:
+            ticks = [tick for tick in _DECADES if low <= tick <= high]
+            ticks = ticks[:: len(ticks) // (MAX_TICKS + 1) + 1]
+    return Axis(low, high, {tick: _time_label(tick, tick) for tick in ticks}, math.log)
+
+
+def time_axis(start: float, end: float) -> Axis:
+    ticks = _even_steps(start, end, _unit(end - start)[0])
+    return Axis(start, end, {tick: _time_label(tick, end - start) for tick in ticks})
+
+
+def load_axis(loads: list[float]) -> Axis:
+    room = (max(loads) - min(loads)) * 0.05
+    low, high = min(loads) - room, max(loads) + room
+    return Axis(low, high, {tick: f"{tick:g}" for tick in _even_steps(low, high, 1)})
+
+
+def percentile_axis(jobs: int) -> Axis:
+    """With enough jobs to have a tail, each further nine gets as much room as the first."""
+    if jobs < 100:
+        return Axis(0, 100, {tick: f"{tick}%" for tick in range(0, 101, 25)})
+    nines = min(int(math.log10(jobs)), 4)
+    ticks = [0.0, 50.0, *(100 - 100 / 10**power for power in range(1, nines + 1))]
+    labels = {tick: f"{tick:g}%" for tick in ticks}
+    return Axis(0, 100 - 50 / 10**nines, labels, lambda percent: -math.log(100 - percent))
+
+
+def _even_steps(low: float, high: float, unit: float) -> list[float]:
+    least = (high - low) / unit / (MAX_TICKS - 1)
+    decade = 10.0 ** math.floor(math.log10(least))
+    step = unit * next(decade * digit for digit in (1, 2, 5, 10) if decade * digit >= least)
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _unit(seconds: float) -> tuple[float, str]:
+    return next((unit for unit in _UNITS if seconds >= unit[0] * 0.999), _UNITS[-1])
+
+
+def _time_label(seconds: float, scale: float) -> str:
+    """In the unit that suits `scale`, but in seconds rather than thousands of a smaller one."""
+    size, name = _unit(max(scale, min(seconds, 1)))
+    return f"{seconds / size:,.10g}{name}" if seconds else "0"
