@@ -3,10 +3,11 @@
 `str()` of a story gives the words, `as_dict()` the JSON, and `msgspec.convert` reads that back.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from msgspec import Struct, json
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from neartime.model.reasons import NO_TARGET, Fact, Reason, Verdict
@@ -33,7 +34,7 @@ class _Story(Struct, frozen=True):
 
     def as_dict(self) -> dict[str, Any]:
         """Strict JSON, in which an infinite fact is null."""
-        plain: dict[str, Any] = json.decode(json.encode(self))
+        plain: dict[str, Any] = json.loads(json.dumps(to_builtins(self)), parse_constant=_null)
         return plain
 
     def __str__(self) -> str:
@@ -110,6 +111,10 @@ def verdict_text(verdict: Verdict) -> str:
         return "It has no target, so it runs as best effort."
     answer = "" if verdict.promise == "none" else f"Its target is {verdict.promise}."
     return f"{answer} {verdict.why}".strip() + _TREATMENTS[verdict.treatment]
+
+
+def _null(constant: str) -> None:
+    return None
 
 
 def _fact(name: str, fact: Fact) -> str:

@@ -42,8 +42,10 @@ def run_label(summary: Summary) -> str:
 def duration(seconds: float | None, interval: Interval | None = None) -> str:
     if seconds is None:
         return NOTHING
-    spread = f" ±{(interval[1] - seconds) / seconds:.0%}" if interval and seconds else ""
-    return format_duration(seconds) + spread
+    if not interval or not seconds:
+        return format_duration(seconds)
+    spread = (interval[1] - seconds) / seconds
+    return f"{format_duration(seconds)} ±{spread:.{1 if spread < 0.01 else 0}%}"
 
 
 def latencies(summary: Summary, result: ClassResult) -> list[str]:

@@ -9,11 +9,19 @@ from neartime.report.histogram import RESOLUTION
 MAX_TICKS: Final = 6
 
 _UNITS: Final = ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"))
-_DECADES: Final = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 60, 600, 3600, 36e3, 36e4, 36e5)
-_ONE_TWO_FIVE: Final = (
-    *(digit * 10.0**power for power in range(-6, 1) for digit in (1, 2, 5)),
-    *(10, 20, 60, 120, 300, 600, 1200),
-    *(digit * 3600.0 * 10**power for power in range(4) for digit in (1, 2, 5)),
+
+
+def _ladder(digits: tuple[int, ...], between: tuple[int, ...]) -> list[float]:
+    """Round times: `digits` in each decade below 10 s and above an hour, and `between` them."""
+    short = [digit * 10.0**power for power in range(-6, 1) for digit in digits]
+    return [*short, *between, *(d * 3600.0 * 10**power for power in range(4) for d in digits)]
+
+
+# The finest of these that leaves room between its labels marks a logarithmic axis.
+_LADDERS: Final = (
+    _ladder((1, 2, 5), (10, 20, 60, 120, 300, 600, 1200)),
+    _ladder((1, 3), (10, 30, 120, 300, 1200)),
+    _ladder((1,), (10, 60, 600)),
 )
 
 
@@ -48,10 +56,9 @@ def latency_axis(seconds: Iterable[float]) -> Axis:
     if high / low < 8:
         ticks = _even_steps(low, high, _unit(high)[0])
     else:
-        ticks = [tick for tick in _ONE_TWO_FIVE if low <= tick <= high]
-        if len(ticks) > MAX_TICKS:
-            ticks = [tick for tick in _DECADES if low <= tick <= high]
-            ticks = ticks[:: len(ticks) // (MAX_TICKS + 1) + 1]
+        choices = [[tick for tick in ladder if low <= tick <= high] for ladder in _LADDERS]
+        ticks = next((choice for choice in choices if len(choice) < MAX_TICKS), choices[-1])
+        ticks = ticks[:: len(ticks) // (MAX_TICKS + 1) + 1]
     return Axis(low, high, {tick: _time_label(tick, tick) for tick in ticks}, math.log)
 
 

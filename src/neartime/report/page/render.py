@@ -81,7 +81,11 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        words=words, time_axis=axes.time_axis, shade_paths=_shade_paths, levels=LEVEL_NAMES
+        words=words,
+        longest_stage=_longest_stage,
+        time_axis=axes.time_axis,
+        shade_paths=_shade_paths,
+        levels=LEVEL_NAMES,
     )
     return environment
 
@@ -93,6 +97,12 @@ def _load(summary: Summary) -> float:
 def _printable(value: object) -> object:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return words.printable(str(value)) if is_text else value
+
+
+def _longest_stage(runs: list[Summary], job_class: str) -> float:
+    """A class's bars share one scale, so that policies can be compared."""
+    missed = [target for run in runs for name, target in run.missed if name == job_class]
+    return max((stage.seconds for target in missed for stage in target.time_went), default=0)
 
 
 def _shade_paths(heat: Heat) -> list[str]:
