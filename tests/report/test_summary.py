@@ -1,7 +1,6 @@
 import json
 import math
 import pickle
-import random
 import statistics
 import tracemalloc
 
@@ -38,7 +37,7 @@ def test_json_holds_the_documented_keys():
 
 
 def test_an_empty_log_has_a_summary():
-    summary = summarize(RunLog(), warmup=0.1, stable=None)
+    summary = summarize(RunLog(), warmup=0.1)
     assert (summary.jobs, summary.classes, summary.met, summary.utilisation) == (0, {}, True, None)
     assert json.loads(to_json([merge([summary, summary])]))["results"][0]["tasks"] == 0
 
@@ -144,21 +143,11 @@ def test_a_miss_is_told_by_the_last_task_of_each_stage():
     ]
 
 
-def queue(load, seed, jobs=20_000):
-    """A single server with Poisson arrivals."""
-    draw, log, now, free = random.Random(seed).expovariate, RunLog(), 0, 0
-    for _ in range(jobs):
-        now += draw(load)
-        free = max(free, now) + draw(1)
-        add_job(log, now, free, WEB)
-    return log
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_growing_backlog_is_unstable_and_has_no_mean(seed):
-    assert summarize(queue(0.95, seed), stable=None).stable
-    summary = summarize(queue(1.05, seed), stable=None)
-    assert (summary.stable, summary.met, summary.classes["web"].mean) == (False, False, None)
+def test_an_unstable_run_has_no_latencies_and_meets_no_target():
+    summary = summarize(log_of([1], WEB), stable=False)
+    web = summary.classes["web"]
+    assert (summary.stable, summary.met) == (False, False)
+    assert [web.mean, web.p50, web.p99, web.max, web.targets[0].measured] == [None] * 5
 
 
 def test_seeds_merge_with_students_interval():

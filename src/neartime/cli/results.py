@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +23,7 @@ from neartime.model.errors import InputError
 
 if TYPE_CHECKING:
     from neartime.model.runlog import RunLog
+    from neartime.model.targets import Terms
     from neartime.model.work import JobSpec
     from neartime.report.values import Summary
 
@@ -74,6 +75,7 @@ def deliver(
     log: RunLog | None = None,
     *,
     jobs: Iterable[JobSpec] = (),
+    classes: Mapping[str, Terms] | None = None,
     file: IO[str] | None = None,
     title: str = "",
     note: str = "",
@@ -83,15 +85,38 @@ def deliver(
     Args:
         log: the run behind `--runs`. A comparison has none, and must refuse that flag at once.
         jobs: what `--record` writes. It is read only if that flag was given.
+        classes: the declared classes, whose targets a replay then takes from its own files.
         file: where the summary for people goes. By default that is standard output, unless the
             JSON goes there.
         title, note: the report's heading, and a line beneath it such as "Simulated".
     """
+
+    def write(flag: str, path: Path) -> None:
+        # Each writer is imported only when it is asked for, to keep a short run short.
+        if flag == "runs":
+            from neartime.formats.runs_table import write_runs
+
+            assert log is not None
+            write_runs(path, log)
+        elif flag == "record":
+            from neartime.formats.traces.native import write_trace
+
+            write_trace(path, jobs, classes)
+        elif flag == "report":
+            from neartime.report.page.render import write_page
+
+            write_page(path, summaries, title, note)
+        else:
+            from neartime.formats.spreadsheet import write_csv
+            from neartime.report.sweep_table import sweep_rows
+
+            write_csv(path, sweep_rows(summaries))
+
     # The files come first, because a reader that closes the pipe ends the command.
     failures = []
     for flag, path in outputs.files.items():
         try:
-            _write(flag, path, summaries, log, jobs, title, note)
+            write(flag, path)
         except OSError as error:
             failures.append(_cannot_write(flag, path, error.strerror))
     if file or not outputs.json:
@@ -106,35 +131,6 @@ def deliver(
         raise click.ClickException("; ".join(failures))
     missed = any(not summary.met for summary in summaries)
     return TARGET_MISSED if outputs.check and missed else 0
-
-
-def _write(
-    flag: str,
-    path: Path,
-    summaries: Sequence[Summary],
-    log: RunLog | None,
-    jobs: Iterable[JobSpec],
-    title: str,
-    note: str,
-) -> None:
-    if flag == "runs":
-        from neartime.formats.runs_table import write_runs
-
-        assert log is not None
-        write_runs(path, log)
-    elif flag == "record":
-        from neartime.formats.traces.native import write_trace
-
-        write_trace(path, jobs)
-    elif flag == "report":
-        from neartime.report.page.render import write_page
-
-        write_page(path, summaries, title, note)
-    else:
-        from neartime.formats.spreadsheet import write_csv
-        from neartime.report.sweep_table import sweep_rows
-
-        write_csv(path, sweep_rows(summaries))
 
 
 def _paths_in(values: Iterable[object]) -> Iterator[Path]:

@@ -14,7 +14,6 @@ from neartime.model.topology import Node
 from neartime.report.classes import Classes, Measured
 from neartime.report.heat import heat_map
 from neartime.report.merging import merge, without_latencies
-from neartime.report.stability import keeps_up
 from neartime.report.time_went import time_went
 from neartime.report.timeline import timeline
 from neartime.report.values import ClassResult, Drawings, StageMemory, Summary
@@ -33,7 +32,7 @@ def summarize(
     *,
     nodes: Iterable[Node] = (),
     warmup: float = 0.0,
-    stable: bool | None = True,
+    stable: bool = True,
     now: float | None = None,
 ) -> Summary:
     """Summarise a run. `merge` joins the summaries of several seeds.
@@ -41,8 +40,7 @@ def summarize(
     Args:
         nodes: the workers, with their racks and slots. Utilisation needs them.
         warmup: the fraction of jobs, from the first, to leave out of latencies and locality.
-        stable: whether the cluster kept up. For a steady stream of arrivals, pass None to have it
-            judged from the growth of the backlog.
+        stable: whether the cluster kept up. If not, latencies are None and targets are missed.
         now: the time, if the run is still going. A job that can still end in time is then left
             out of its targets; otherwise every unfinished job is late.
     """
@@ -75,8 +73,6 @@ def summarize(
             timeline(columns, classes, known, totals.start, totals.end),
         ),
     )
-    if stable is None:
-        stable = keeps_up(columns, totals.start, totals.last_arrival)
     return summary if stable else without_latencies(summary)
 
 
@@ -91,19 +87,19 @@ class _Totals:
     def __init__(self, columns: Columns, first_job: int) -> None:
         self._workers = columns.workers
         self.jobs = 0
-        self.start = self.last_arrival = self.end = warm = 0.0
+        self.start = last_arrival = self.end = warm = 0.0
         for first, jobs in columns.jobs():
             earliest = float(jobs["arrived"].min())
             self.start = min(self.start, earliest) if first else earliest
-            self.last_arrival = max(self.last_arrival, float(jobs["arrived"].max()))
+            last_arrival = max(last_arrival, float(jobs["arrived"].max()))
             self.end = max(self.end, float(jobs["end"].max()))
             self.jobs += int(np.count_nonzero(jobs["outcome"] == DONE))
             if first <= first_job < first + len(jobs):
                 warm = float(jobs["arrived"][first_job - first])
 
         # A run with a warm-up is a steady stream, and its emptying is as untypical as its filling.
-        steady = first_job > 0 and warm < self.last_arrival
-        window = (warm, self.last_arrival) if steady else (self.start, np.inf)
+        steady = first_job > 0 and warm < last_arrival
+        window = (warm, last_arrival) if steady else (self.start, np.inf)
         self._slot_seconds = 0.0
         self.outcomes = np.zeros(len(OUTCOME_NAMES), np.int64)
         self.levels = np.zeros(len(LEVEL_NAMES), np.int64)
