@@ -1,0 +1,25 @@
+"""Rows of a CSV file, as spreadsheets and scripts write them."""
+
+import csv
+from collections.abc import Iterator
+
+from neartime.formats.source import Source
+
+
+def delimiter_of(head: str) -> str:
+    """The commonest of comma, semicolon and tab in the first lines."""
+    return max(",;\t", key=head[:2000].count)
+
+
+def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:
+    """The rows that aren't empty, each with its line number. A cell doesn't span lines."""
+    delimiter = delimiter_of(source.head)
+    for number, block in source.blocks():
+        rows = csv.reader(block.split("\n"), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for row in rows:
+                cells = list(map(str.strip, row))
+                if any(cells):
+                    yield number + rows.line_num - 1, cells
+        except csv.Error as error:
+            raise source.error(number + rows.line_num - 1, f"not valid CSV: {error}") from None

@@ -1,0 +1,73 @@
+"""Job traces for `--trace`, plain or gzipped, recognised by content."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec import Struct
+
+from neartime.formats.locations import Locations
+from neartime.formats.source import Source, numbered_lines
+from neartime.formats.traces import alibaba, eagle, native, swf, swim, wfformat
+from neartime.formats.traces.placement import Placement
+from neartime.formats.traces.reading import Reading
+from neartime.model.errors import InputError
+from neartime.model.targets import Terms
+from neartime.model.topology import Topology
+from neartime.model.work import JobSpec
+
+_Reader = Callable[[Reading], Iterator[JobSpec]]
+
+# An Eagle job of 15 tasks looks like SWF too. The first listed wins a tie.
+_BY_LINES: dict[str, tuple[Callable[[str], bool], _Reader]] = {
+    "Eagle": (eagle.recognises, eagle.read),
+    "SWF": (swf.recognises, swf.read),
+    "SWIM": (swim.recognises, swim.read),
+    "Alibaba": (alibaba.recognises, alibaba.read),
+}
+_LINES_TO_JUDGE_BY = 200
+
+
+class Trace(Struct, frozen=True):
+    format: str
+    jobs: list[JobSpec]  # in order of arrival
+    skipped: dict[str, int]  # why rows could not be used -> how many
+    notes: list[str]  # sentences to show the user, on the rows skipped or adjusted
+
+
+def read_trace(
+    path: Path | str,
+    classes: Mapping[str, Terms] | None = None,
+    topology: Topology | None = None,
+    locations: Locations | None = None,
+) -> Trace:
+    """Read a whole trace.
+
+    Pass the `topology` whenever there is one. Holders are then checked against it and named as it
+    names them, and files that the trace doesn't place are placed on it, or as `locations` says.
+    """
+    source = Source(Path(path))
+    topology = topology or Topology()
+    placement = Placement(topology, locations.files if locations else {})
+    reading = Reading(source, classes or {}, topology, placement)
+    name, read = _recognise(source)
+    jobs = sorted(read(reading), key=attrgetter("at"))
+    if not jobs:
+        raise reading.remarks.nothing_left(f"job that can be replayed, read as a {name} trace")
+    return Trace(name, jobs, reading.remarks.skipped, reading.remarks.sentences())
+
+
+def _recognise(source: Source) -> tuple[str, _Reader]:
+    head = source.head.lstrip()
+    if not head or head[0] == "{":
+        return ("WfFormat", wfformat.read) if wfformat.recognises(head) else ("native", native.read)
+    lines = [line for _, line in islice(numbered_lines(head), _LINES_TO_JUDGE_BY)]
+    votes = {name: sum(map(recognises, lines)) for name, (recognises, _) in _BY_LINES.items()}
+    name = max(votes, key=votes.__getitem__)
+    if not votes[name]:
+        raise InputError(
+            f"{source.path}: not a known kind of trace; it starts {lines[0][:80]!r}. Expected"
+            f" native JSON Lines (one object a line), WfFormat, {', '.join(_BY_LINES)}"
+        )
+    return name, _BY_LINES[name][1]

@@ -1,0 +1,40 @@
+"""What every trace reader works with."""
+
+import math
+from collections.abc import Mapping
+
+from neartime.formats.remarks import Remarks
+from neartime.formats.source import Source
+from neartime.formats.traces.placement import Placement
+from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
+from neartime.model.targets import Terms
+from neartime.model.topology import Topology
+
+ONLY_STAGE = "main"  # the name of the stage of a job that has just one
+TOO_MANY_TASKS = f"the job has more than the limit of {MAX_TASKS_PER_JOB:,} tasks"
+TOO_MANY_STAGES = f"the job has more than the limit of {MAX_STAGES_PER_JOB:,} stages"
+
+
+class Reading:
+    def __init__(
+        self,
+        source: Source,
+        classes: Mapping[str, Terms],
+        topology: Topology,
+        placement: Placement,
+    ) -> None:
+        self.source = source
+        self.classes = classes
+        self.topology = topology
+        self.placement = placement
+        self.remarks = Remarks(source.path)
+        self._widest = max((node.slots or 1 for node in topology.working_nodes), default=1)
+
+    def slots_for(self, cores: float, place: int | str) -> int:
+        """The slots of a task that had this many cores on the machines where it was traced."""
+        if cores > self._widest:
+            self.remarks.change(
+                "the task had more cores than any node has slots, and takes a whole node", place
+            )
+            return self._widest
+        return math.ceil(cores) if cores > 1 else 1
