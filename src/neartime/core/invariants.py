@@ -4,7 +4,7 @@ from neartime.core.scheduler import Core
 from neartime.core.state import RUNNING, STRANDED, SUSPENDED, WAITING, Task, Worker
 
 
-class BrokenInvariant(AssertionError):
+class BrokenInvariant(Exception):
     pass
 
 
