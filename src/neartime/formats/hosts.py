@@ -31,8 +31,12 @@ def _names(node: Node) -> Iterator[str]:
     return (name.casefold() for name in (node.name, *node.aliases))
 
 
+def is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
+
+
 def _without_domain(host: str) -> str:
-    return host if host.replace(".", "").isdigit() else host.partition(".")[0]
+    return host if is_address(host) else host.partition(".")[0]
 
 
 def _unambiguous(pairs: list[tuple[str, Node]]) -> dict[str, Node]:

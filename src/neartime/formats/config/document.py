@@ -21,6 +21,10 @@ _BARE_KEY = re.compile(r"[\w-]+")
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]{{0,80}}+(?:{_KEY_PART}\.){{{MAX_NESTING}}}", re.M)
+_UNQUOTED_NAME = re.compile(
+    r"\s*+(?:\[[A-Za-z0-9_.-]++[^\s\"'\]]|[A-Za-z0-9_.-]*+[/\x80-\U0010ffff])"
+)
+_QUOTE_IT = "A name needs quotes if it holds a dot, a slash, a bracket or a letter outside ASCII."
 _MAX_PROBLEMS_SHOWN = 5
 _EXPECTED = {
     "model_type": "a table",
@@ -120,7 +124,8 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
-        raise InputError(f"{path}: not valid TOML: {error}: {line.strip()[:80]!r}") from None
+        hint = f". {_QUOTE_IT}" if _UNQUOTED_NAME.match(line) else ""
+        raise InputError(f"{path}: not valid TOML: {error}: {line.strip()[:80]!r}{hint}") from None
 
 
 def _describe(errors: list["ErrorDetails"]) -> str:
@@ -129,7 +134,8 @@ def _describe(errors: list["ErrorDetails"]) -> str:
         if error["type"] == "missing":
             return "this key is required"
         if error["type"] == "unknown_key":
-            return error["msg"]
+            dotted = error["loc"][:1] == ("node",) and isinstance(error["ctx"]["value"], dict)
+            return f"unknown key. {_QUOTE_IT}" if dotted else error["msg"]
         if error["type"] == "value_error":
             return str(error["ctx"]["error"])
         wanted = re.sub(r"^\w+ should (be |have )?", "", error["msg"])

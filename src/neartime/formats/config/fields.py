@@ -33,7 +33,7 @@ class Table(BaseModel):
         known = cls.known_keys()
         for key in table if isinstance(table, dict) else ():
             if key not in known:
-                context = {"key": key, "hint": suggest(key, known)}
+                context = {"key": key, "value": table[key], "hint": suggest(key, known)}
                 raise PydanticCustomError("unknown_key", "unknown key. {hint}", context)
         return table
 

@@ -42,9 +42,9 @@ def load_config(paths: Iterable[Path | str | None] = ()) -> Config:
     if not files:
         return config
     for path in files.values():
-        text = Source(path).text(MAX_CONFIG_BYTES)
-        if not read_foreign_topology(text, path, layout):
-            config.add(text, path)
+        source = Source(path)
+        if not read_foreign_topology(source, layout):
+            config.add(source.text(MAX_CONFIG_BYTES), path)
 
     # Imported here because pydantic takes a tenth of a second.
     from neartime.formats.config.cluster import ClusterTables, build_classes, build_topology

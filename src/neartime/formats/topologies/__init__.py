@@ -1,10 +1,31 @@
 """Other tools' descriptions of a cluster, recognised by content."""
 
-from pathlib import Path
+import re
 
+from neartime.formats.source import Source
+from neartime.formats.topologies import hadoop_table, kubernetes, print_topology, slurm
 from neartime.formats.topologies.layout import Layout
+from neartime.model.errors import InputError
+
+# A jobs file may quote any of the other formats in a command, so TOML is told first.
+_TOML_TABLE = re.compile(r"^[ \t]*+\[\[?[ \t]*+[a-z]++(?:\.[^\n\]]*+)?[ \t]*+\]", re.MULTILINE)
+_FSCK = re.compile(r"^FSCK started by ", re.MULTILINE)
 
 
-def read_foreign_topology(text: str, path: Path, layout: Layout) -> bool:
-    """Add the file's nodes to the layout. False if it is in no foreign format."""
+def read_foreign_topology(source: Source, layout: Layout) -> bool:
+    """Add the file's nodes to the layout. False, with nothing read, if it may be our TOML."""
+    if _TOML_TABLE.search(source.head):
+        return False
+    if _FSCK.search(source.head):
+        raise InputError(
+            f"{source.path}: this lists blocks, so pass it as --locations. For the cluster, save"
+            " the output of hdfs dfsadmin -printTopology"
+        )
+    for reader in (kubernetes, slurm, print_topology, hadoop_table):
+        if reader.recognises(source.head):
+            known = len(layout.nodes)
+            reader.read(source, layout)
+            if len(layout.nodes) == known:
+                raise InputError(f"{source.path}: it lists no nodes")
+            return True
     return False

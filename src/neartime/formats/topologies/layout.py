@@ -1,14 +1,17 @@
 """The nodes that the cluster files declare, checked as they are added."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 from msgspec.structs import replace
 
+from neartime.formats.source import Source
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_NAME_LENGTH, MAX_NODES
 from neartime.model.topology import Node
 
+_NAMED_IN_A_NOTE = 3
 _NOT_IN_A_HOST_NAME = re.compile(r"[\s,\[\]]")
 
 
@@ -34,6 +37,17 @@ class Layout:
         if not self.room:
             raise InputError(f"more than the limit of {MAX_NODES:,} nodes")
         self.nodes[node.name] = node
+
+    def add_from(self, source: Source, line: int, node: Node) -> None:
+        try:
+            self.add(node)
+        except InputError as error:
+            raise source.error(line, error) from None
+
+    def note(self, source: Source, nodes: Collection[str], what: str) -> None:
+        more = f" and {len(nodes) - _NAMED_IN_A_NOTE:,} more" * (len(nodes) > _NAMED_IN_A_NOTE)
+        named = ", ".join(islice(nodes, _NAMED_IN_A_NOTE))
+        self.notes.append(f"{source.path}: {named}{more}: {what}")
 
     def add_aliases(self, name: str, aliases: Iterable[str]) -> None:
         node = self.nodes[name]

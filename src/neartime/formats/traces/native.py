@@ -100,7 +100,7 @@ class _Converter:
     def _holders(self, hosts: tuple[str, ...]) -> tuple[str, ...]:
         if not self._topology.nodes or self._working.issuperset(hosts):
             return hosts
-        holders = {}
+        holders: dict[str, None] = {}
         for host in hosts:
             node = self._hosts.find(host)
             if node is None:
