@@ -37,9 +37,10 @@ class Capacity:
     def flows(self, type_index: int) -> list[Flow]:
         """Where the tasks of `mix[type_index]` run when the cluster is at capacity."""
         network, shares = self.network, self.routing.shares
+        first, end = network.first_route[network.type_of[type_index] :][:2]
         return [
             Flow(float(shares[route]), network.levels[sink], network.places[sink], self._fed[sink])
-            for route in range(*network.first_route[type_index : type_index + 2])
+            for route in range(first, end)
             if shares[route] > NEGLIGIBLE
             for sink in [int(network.route_sink[route])]
         ]
@@ -47,7 +48,7 @@ class Capacity:
     @cached_property
     def _fed(self) -> list[dict[str, float]]:
         network = self.network
-        slots = self.routing.feeds * network.slots[network.feed_worker]
+        slots = self.routing.feeds
         totals = np.bincount(network.feed_pool, slots, len(network.levels))
         fed = [{node.name: 1.0} for node in network.nodes]
         fed += [{} for _ in network.levels[len(fed) :]]

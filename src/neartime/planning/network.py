@@ -10,11 +10,14 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neartime.model.errors import InputError
 from neartime.model.levels import LEVEL_NAMES, LOCAL, RACK, REMOTE, ZONE
 from neartime.model.topology import Topology
 from neartime.planning.mix import TaskType
+
+Floats = NDArray[np.float64]
 
 
 class Network:
@@ -24,8 +27,8 @@ class Network:
         self.nodes = topology.working_nodes
         if not self.nodes:
             raise InputError("the cluster has no node that takes work")
-        self.demand = np.array([kind.rate * kind.work * kind.slots for kind in mix], dtype=float)
-        if not 0 < self.demand.sum() < math.inf or self.demand.min() < 0:
+        demand = np.array([kind.rate * kind.work * kind.slots for kind in mix], dtype=float)
+        if not 0 < demand.sum() < math.inf or demand.min() < 0:
             raise InputError("capacity needs at least one task with a time above zero")
 
         self._sizes = [node.slots or 1 for node in self.nodes]
@@ -41,13 +44,20 @@ class Network:
         self.places = [node.name for node in self.nodes]
         self._feeds: list[tuple[int, int]] = []
 
-        routes = [self._routes(kind) for kind in mix]
+        # Entries of the mix that have the same routes are one type here.
+        routes: dict[tuple[int, ...], int] = {}
+        self.type_of = np.array(
+            [routes.setdefault(tuple(sorted(self._routes(kind))), len(routes)) for kind in mix]
+        )
+        self.demand = np.bincount(self.type_of, demand)  # slots, at local speed
         counts = [len(sinks) for sinks in routes]
         self.first_route = np.cumsum([0, *counts])  # a type's routes lie side by side
-        self.route_type = np.repeat(np.arange(len(mix)), counts)
+        self.route_type = np.repeat(np.arange(len(routes)), counts)
         self.route_sink = np.array([sink for sinks in routes for sink in sinks])
         self.route_level = np.array(self.levels)[self.route_sink]
-        self.route_slowdown = (topology.speeds[LOCAL] / np.array(topology.speeds))[self.route_level]
+        self.slowdowns = (topology.speeds[LOCAL] / np.array(topology.speeds))[self.levels]
+        # The slots that a route would fill if it took all its type's tasks.
+        self.route_load = self.demand[self.route_type] * self.slowdowns[self.route_sink]
         self.feed_pool, self.feed_worker = np.array(self._feeds, dtype=int).reshape(-1, 2).T
         # Tasks of 4 and 8 slots can never use the last two of a node's 10.
         grain = math.gcd(*{kind.slots for kind in mix})
