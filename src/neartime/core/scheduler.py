@@ -74,7 +74,8 @@ class Core:
         for node in nodes:
             if node.name in self.cluster.by_name:
                 raise ValueError(f"there is a worker named {node.name!r} already")
-            self.cluster.by_name[node.name] = Worker(node)
+            worker = self.cluster.by_name[node.name] = Worker(node)
+            worker.draining = not node.in_service  # it still serves its files
         self._start_over()
 
     def remove_worker(self, now: float, name: str) -> None:
@@ -183,6 +184,24 @@ class Core:
             self._policy_of(task).withdrawn(task)
         elif task.state == STRANDED:
             self._turn_away(task, CANCELLED, "")
+
+    def withdraw(self, now: float, task: Task) -> None:
+        """Forget a waiting task that the driver will run in a bundle, on another task's slot."""
+        self.now = now
+        self._stop_waiting(task)
+        task.state = ENDED
+        self._policy_of(task).withdrawn(task)
+
+    def pass_slot(self, task: Task, seconds: float, succeeded: bool) -> None:
+        """One task of a bundle took so long. `task` holds the slot, and now stands for the next."""
+        rest = task.ran - seconds
+        if succeeded:
+            self.estimates.learn(task.kind, task.level, seconds, 0.0)
+        if task.job.claim is not None:
+            task.ran = seconds
+            task.job.claim.backlog.started += task.slots
+            self.admission.ended(task, task.job.claim, succeeded)
+        task.ran = rest
 
     def next_wake(self) -> float:
         """When `advance` next has something to do. It may be now."""
