@@ -4,12 +4,14 @@ The scheduler never looks inside work, items or values. They travel pickled, so 
 classes in modules that the nodes can import.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
+from neartime.live.processes.group import Group
+from neartime.live.processes.launcher import Launcher
 from neartime.model.runlog import DONE
 from neartime.model.topology import Node, Topology
 
@@ -27,7 +29,7 @@ class Result(Struct, array_like=True, gc=False):
     value: Any = None  # for the job's owner; it passes through the scheduler, so keep it small
 
 
-class Stopped(Exception):  # noqa: N818
+class Stopped(Exception):
     """The task was cancelled or ran out of time. Let it pass, after cleaning up."""
 
 
@@ -44,6 +46,7 @@ class Station(Protocol):
     node: Node  # with its slots, memory and data folder filled in
     topology: Topology
     folder: Path  # private to this node, and removed when it leaves
+    launcher: Launcher  # for processes that serve several tasks in turn
 
     def service(self, make: Callable[["Station"], _S]) -> _S:
         """The node's one object of a class, such as its cache: made on first use, closed last."""
@@ -92,6 +95,12 @@ class Site(Protocol):
         program can't be started, and `Stopped` if the task was stopped.
         """
 
+    def adopt(self, group: Group) -> None:
+        """Pause and stop a process from the station's launcher with this task, until `disown`."""
+
+    def disown(self) -> None:
+        """Raises `Stopped` if the task, and so the process, was stopped."""
+
     def checkpoint(self) -> None:
         """Wait while the task is paused; raise `Stopped` if it was stopped.
 
@@ -117,3 +126,11 @@ class Work:
         reaches the owner, under the outcome and cause of the stop.
         """
         raise NotImplementedError
+
+    def rush(self, site: Site, items: Iterable[Any], until: float) -> list[tuple[Result, float]]:
+        """Run the first few of a bundle's tasks in one go, if that is faster than one by one.
+
+        Returns their results and seconds by `until` on the monotonic clock. The task after them
+        may be left under way, because `run` is always called for it next.
+        """
+        return []

@@ -1,0 +1,94 @@
+"""Finding and ending every process that a task started, wherever it has moved."""
+
+import os
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+import psutil
+
+# Tasks inherit their tags in this variable, so that even a daemon can be traced to its task.
+TAGS_VARIABLE: Final = "NEARTIME_TASK"
+GRACE_SECONDS: Final = 2.0  # between SIGTERM and SIGKILL
+POSIX: Final = sys.platform != "win32"
+
+_POLL_SECONDS: Final = 0.01
+_KERNEL_LISTS_CHILDREN: Final = Path("/proc/thread-self/children").exists()
+
+
+def descendants(pid: int) -> list[int]:
+    if not _KERNEL_LISTS_CHILDREN:
+        with suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        return []
+    # psutil reads every process on the machine for this, which is too slow for a pause.
+    found = [pid]
+    for parent in found:
+        with suppress(OSError):
+            for thread in Path(f"/proc/{parent}/task").iterdir():
+                found += map(int, (thread / "children").read_bytes().split())
+    return found[1:]
+
+
+def resident_bytes(pid: int) -> int:
+    """The memory of a process and its descendants."""
+    total = 0
+    for member in [pid, *descendants(pid)]:
+        with suppress(psutil.Error):
+            total += psutil.Process(member).memory_info().rss
+    return total
+
+
+def find(leaders: Collection[int], tag: str) -> set[psutil.Process]:
+    """Live processes in the leaders' sessions or with a tag that starts so, and their offspring."""
+    pids: set[int] = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            session = os.getsid(pid) if POSIX else pid
+            if session in leaders or tag in psutil.Process(pid).environ().get(TAGS_VARIABLE, ""):
+                pids.update([pid, *descendants(pid)])
+    family = set()
+    for pid in pids:
+        with suppress(psutil.Error):
+            family.add(psutil.Process(pid))
+    return _alive(family)
+
+
+def wait_until_gone(family: set[psutil.Process], seconds: float) -> set[psutil.Process]:
+    """Returns those that are left."""
+    deadline = time.monotonic() + seconds
+    while (family := _alive(family)) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return family
+
+
+def end(leaders: Collection[int], tag: str) -> None:
+    """Ask the processes to end, and kill those that are still there after the grace period."""
+    family = find(leaders, tag)
+    if not family:
+        return
+    for process in family:
+        with suppress(psutil.Error):
+            process.terminate()
+            if POSIX:
+                process.resume()  # a stopped process would not see the signal
+    family = wait_until_gone(family, GRACE_SECONDS)
+    # Each round catches what the last one's victims forked. Some processes can't be killed.
+    deadline = time.monotonic() + GRACE_SECONDS
+    while (family := _alive(family) | find(leaders, tag)) and time.monotonic() < deadline:
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        wait_until_gone(family, _POLL_SECONDS)
+
+
+def _alive(family: set[psutil.Process]) -> set[psutil.Process]:
+    alive = set()
+    for process in family:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.add(process)
+    return alive

@@ -1,0 +1,1 @@
+"""The part that runs in the Dask scheduler's process, around the one core."""

@@ -1,0 +1,77 @@
+"""What sessions ask of the scheduler with `Session.ask`. Each function runs on its event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from neartime.core.state import RUNNING, SUSPENDED
+from neartime.live.link import CALL_OP
+from neartime.live.scheduler.records import Guest
+from neartime.model.errors import InputError, suggest
+from neartime.model.reasons import Reason
+from neartime.model.topology import Node
+
+if TYPE_CHECKING:
+    from neartime.live.scheduler.plugin import Steering
+
+# Saying why a task waits takes some work, and the first so many of a job are telling enough.
+_MAX_WAITS_EXPLAINED = 1_000
+
+
+class Load(Struct, frozen=True):
+    node: Node
+    busy: int  # slots
+    paused: int  # tasks
+    draining: bool
+    short_of_memory: bool
+
+
+async def loads(steering: Steering, guest: Guest) -> list[Load]:
+    return [
+        Load(w.node, w.slots - w.free, len(w.paused), w.draining, w.short_of_memory)
+        for w in steering.host.core.cluster.by_name.values()
+    ]
+
+
+async def drain(steering: Steering, guest: Guest, name: str, draining: bool) -> None:
+    members = steering.roster.by_name
+    if name not in members:
+        raise InputError(f"there is no node named {name!r}. {suggest(name, members)}")
+    members[name].drained = draining
+    with steering.host.event():
+        steering.roster.update_drains()
+
+
+async def stories(
+    steering: Steering, guest: Guest, job: int
+) -> dict[int, tuple[str, list[Reason]]]:
+    """The state and reasons of each of the job's attempts that is still under way."""
+    told: dict[int, tuple[str, list[Reason]]] = {}
+    with steering.host.event():
+        for attempt, errand in guest.errands.items():
+            if errand.stage.job.id != job:
+                continue
+            task = errand.trip.seat if errand.trip else errand.task
+            reasons = list(task.story or ())
+            state = {RUNNING: "running", SUSPENDED: "paused"}.get(task.state, "waiting")
+            if state == "waiting" and len(told) < _MAX_WAITS_EXPLAINED:
+                reasons.append(steering.host.core.why_waiting(task))
+            told[attempt] = (state, reasons)
+    return told
+
+
+async def relay(steering: Steering, guest: Guest, name: str, call: bytes) -> bytes:
+    """Pass a call on to a node, which the session itself may have no route to."""
+    member = steering.roster.by_name.get(name)
+    if member is not None:
+        remote = getattr(steering.scheduler.rpc(member.address), CALL_OP)
+        calling: asyncio.Future[bytes] = asyncio.ensure_future(remote(call=call))
+        member.calls.add(calling)
+        await asyncio.wait([calling])
+        member.calls.remove(calling)
+        if not calling.cancelled() and calling.exception() is None:
+            return calling.result()
+    raise ConnectionError(f"{name} has left the cluster")

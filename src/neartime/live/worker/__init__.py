@@ -1,0 +1,1 @@
+"""The part that runs in each Dask worker's process."""
