@@ -7,13 +7,15 @@ __version__ = "0.1.0"
 # Loaded on first use: Dask and SciPy take most of a second, and task processes need neither.
 _HOMES = {
     "InputError": "neartime.model.errors",
+    "simulate": "neartime.simulation.sweep",
 }
 
-__all__ = ["InputError"]
+__all__ = ["InputError", "simulate"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from neartime.model.errors import InputError
+    from neartime.simulation.sweep import simulate
 
 
 def __getattr__(name: str) -> object:

@@ -6,6 +6,7 @@ It decides nothing. It works out how long each started task takes, and reports b
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from math import log
 from random import Random
 from typing import Final, cast
 
@@ -38,7 +39,8 @@ class Engine:
     """One simulated cluster.
 
     `topology.speeds` are the truth, and `guess` is what the core is told of them. `check` is
-    called after every event.
+    called after every event. With a `tick`, time is slotted: in each tick a task does a tick of
+    its work, with the probability of its level's speed, or else none.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Engine:
         explains: bool = False,
         check: Action | None = None,
         window: int = WINDOW,
+        tick: float = 0.0,
     ) -> None:
         self.now = 0.0
         self.log = RunLog()
@@ -59,6 +62,8 @@ class Engine:
         self.overloaded = False  # whether the run stopped early
         self.executions: dict[int, Execution] = {}  # running and paused, by the task's id
         self._check = check
+        self._tick = tick
+        self._luck = Random(f"ticks {seed}")
         self._slowdowns = [1.0 / speed for speed in list(topology.speeds)]
         self._slow_nodes: dict[str, float] = {}
         self._endings = _Endings()
@@ -76,17 +81,25 @@ class Engine:
             if not node.in_service:
                 self.core.drain(0.0, node.name)
 
-    def run(self, jobs: Iterable[JobSpec], max_backlog: int = UNLIMITED) -> RunLog:
-        """Run the jobs, which come in time order. Past `max_backlog` open tasks, give up."""
+    def run(self, jobs: Iterable[JobSpec]) -> RunLog:
+        """Run every job to its end. The jobs come in time order."""
+        self.feed(jobs)
+        self.finish()
+        return self.log
+
+    def feed(self, jobs: Iterable[JobSpec], max_backlog: int = UNLIMITED) -> None:
+        """Play up to the last job's arrival. Past `max_backlog` open tasks, give up."""
         for spec in jobs:
             self.run_until(spec.at)
             if self.backlog > max_backlog:
                 self.overloaded = True
-                return self.log
+                return
             self.submit(spec)
+
+    def finish(self) -> None:
+        """Play until every job has ended, or nothing more can happen."""
         while self.open_jobs and self._step(NEVER):
             pass
-        return self.log
 
     def run_until(self, time: float) -> None:
         """Play every event up to and including that time."""
@@ -115,6 +128,10 @@ class Engine:
 
     def remove_worker(self, name: str) -> None:
         self.core.remove_worker(self.now, name)
+        self._settle()
+
+    def drain(self, name: str, draining: bool = True) -> None:
+        self.core.drain(self.now, name, draining)
         self._settle()
 
     def slow_down(self, name: str, factor: float) -> None:
@@ -190,9 +207,17 @@ class Engine:
         work = attempt.spec.work
         if self._slow_nodes:
             work *= self._slow_nodes.get(worker.name, 1.0)
-        seconds = work * self._slowdown(attempt, worker)
+        slowdown = self._slowdown(attempt, worker)
+        seconds = self._slotted(work, slowdown) if self._tick else work * slowdown
         execution = self.executions[attempt.id] = Execution(attempt, max(seconds - work, 0.0))
         self._end_in(execution, seconds)
+
+    def _slotted(self, work: float, slowdown: float) -> float:
+        """Geometric work stays geometric, with its rate multiplied by the speed."""
+        ticks = round(work / self._tick)
+        for _ in range(ticks if slowdown > 1.0 else 0):
+            ticks += int(log(1.0 - self._luck.random()) / log(1.0 - 1.0 / slowdown))
+        return ticks * self._tick
 
     def _slowdown(self, task: Task, worker: Worker) -> float:
         parts = task.parts
@@ -207,7 +232,9 @@ class Engine:
 
     def _end_in(self, execution: Execution, seconds: float) -> None:
         self._endings.remove(execution)
-        execution.end = self.now + seconds
+        end = self.now + seconds
+        # Rounding errors must not part events that fall on one tick.
+        execution.end = round(end / self._tick) * self._tick if self._tick else end
         self._endings.add(execution)
 
 

@@ -10,8 +10,10 @@ A command validates its own top-level tables with a model whose fields are those
     raise config.error(("job", 0, "class"), "no such class")
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from neartime.formats.config.document import Document
 from neartime.formats.source import Source
@@ -23,7 +25,7 @@ from neartime.model.targets import Terms
 from neartime.model.topology import Topology
 
 # Top-level keys of jobs.py and scenario.py. A command that has no use for one ignores it.
-OTHER_TABLES = ("job",)
+OTHER_TABLES = ("job", "simulation", "data", "workload", "fault")
 
 
 class Config(Document):
@@ -34,12 +36,19 @@ class Config(Document):
         self.notes: list[str] = []  # what the user should know of how a foreign file was read
 
 
-def load_config(paths: Iterable[Path | str | None] = ()) -> Config:
-    """Read our TOML and other tools' topology files, told apart by content. Skips each `None`."""
+def load_config(
+    paths: Iterable[Path | str | None] = (), given: Mapping[str, Any] | None = None
+) -> Config:
+    """Read our TOML and other tools' topology files, told apart by content. Skips each `None`.
+
+    `given` holds further tables, from a program.
+    """
     config = Config()
     layout = Layout()
     files = {Path(path).absolute(): Path(path) for path in paths if path is not None}
-    if not files:
+    if given:
+        config.tables = deepcopy(dict(given))
+    elif not files:
         return config
     for path in files.values():
         source = Source(path)

@@ -1,0 +1,73 @@
+"""The flags and the progress bar that `simulate` and `plan size` share."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from neartime.simulation.source import Progress, Source
+
+_FILE = {"type": click.Path(path_type=Path), "metavar": "FILE"}
+_COUNT = {"type": int, "metavar": "N"}
+_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "--cluster": (_FILE, "The cluster: our TOML, or a Hadoop, Slurm or Kubernetes topology."),
+    "--workers": (_COUNT, "Make a flat cluster of nodes w1 to wN."),
+    "--slots": (_COUNT, "Slots of every node."),
+    "--trace": (_FILE, "Replay these jobs: native, Eagle, SWF, SWIM, Alibaba or WfFormat."),
+    "--locations": (_FILE, "Where the blocks lie: an `hdfs fsck` listing, or a CSV."),
+    "--cutoff": (
+        {"metavar": "TIME"},
+        "Class a trace's jobs as `short` up to this mean task time, and `long` above it.",
+    ),
+    "--target": (
+        {"multiple": True, "metavar": "[CLASS=]T"},
+        "A target such as 'p99 < 2s' for jobs with none, or for one class. May repeat.",
+    ),
+    "--seed": (_COUNT | {"default": 0}, "The first seed.  [default: 0]"),
+    "--dask": ({"metavar": "ADDRESS"}, "Spread the runs over this Dask cluster."),
+}
+
+
+def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for flag, (settings, text) in reversed(_OPTIONS.items()):
+        command = click.option(flag, help=text, **settings)(command)
+    scenario = click.Path(path_type=Path)
+    return click.argument("scenario", type=scenario, required=False, metavar="[SCENARIO.toml]")(
+        command
+    )
+
+
+def load(target: tuple[str, ...], **options: Any) -> Source:
+    """Read the files, and tell the user what was skipped or assumed."""
+    # Modules and traces are many objects that last, which the collector would only visit in vain.
+    gc.disable()
+    try:
+        from neartime.report.words import printable
+        from neartime.simulation.loading import load_source
+
+        source = load_source(targets=target, **options)
+    finally:
+        gc.enable()
+    for note in source.config.notes:
+        click.echo(printable(note), err=True)
+    return source
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda share: bar.update(task, completed=share)

@@ -1,0 +1,141 @@
+"""One kind of job in a scenario, from which any number of jobs can be drawn."""
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise, repeat
+
+import numpy as np
+from msgspec import Struct
+from numpy.random import Generator
+
+from neartime.formats.config.document import Key
+from neartime.formats.config.load import Config
+from neartime.formats.config.scenario import Bursts, ScenarioTables, Stage, Tasks
+from neartime.model.columns import Array
+from neartime.model.errors import InputError, suggest
+from neartime.model.targets import Terms
+from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec, dependency_order
+from neartime.simulation.draws import Work
+
+# Given a data set's name and a count, the inputs of that many tasks.
+Reader = Callable[[str, int], Iterable[tuple[Input, ...]]]
+
+
+class StageModel(Struct, frozen=True):
+    name: str
+    fan_outs: tuple[int, ...]  # equally likely
+    work: Work
+    data: str  # empty if it reads no data set
+    output: int
+    needs: Needs
+    after: tuple[str, ...]
+    follows: str
+
+    @property
+    def tasks(self) -> float:
+        return sum(self.fan_outs) / len(self.fan_outs)
+
+
+class JobModel(Struct, frozen=True):
+    terms: Terms
+    stages: tuple[StageModel, ...]  # each behind its parents
+    bursts: Bursts | None
+
+    @property
+    def tasks(self) -> float:
+        return sum(stage.tasks for stage in self.stages)
+
+    @property
+    def slot_seconds(self) -> float:
+        return sum(stage.tasks * stage.work.mean * stage.needs.slots for stage in self.stages)
+
+    def draw(self, times: Array, read: Reader, random: Generator) -> list[JobSpec]:
+        sizes: dict[str, Array] = {}
+        columns = []
+        for stage in self.stages:
+            sizes[stage.name] = counts = (
+                sizes[stage.follows] if stage.follows else random.choice(stage.fan_outs, len(times))
+            )
+            total = int(counts.sum())
+            inputs = read(stage.data, total) if stage.data else repeat(())
+            works = stage.work.draw(total, random).tolist()
+            tasks = tuple(map(TaskSpec, works, inputs, repeat(stage.output)))
+            edges = pairwise([0, *np.cumsum(counts).tolist()])
+            name, needs, after, follows = stage.name, stage.needs, stage.after, stage.follows
+            columns.append([StageSpec(name, tasks[a:b], needs, after, follows) for a, b in edges])
+        stages = zip(*columns, strict=True)
+        return list(map(JobSpec, repeat(""), stages, times.tolist(), repeat(self.terms)))
+
+
+def job_model(config: Config, tables: ScenarioTables, index: int) -> JobModel:
+    key = ("workload", index)
+    table = tables.workload[index]
+    if table.job_class is None:
+        terms = Terms(table.name or "", table.target)
+    elif table.job_class in config.classes:
+        terms = config.classes[table.job_class]
+    else:
+        hint = suggest(table.job_class, config.classes)
+        raise config.error((*key, "class"), f"no [class] is named {table.job_class!r}. {hint}")
+    if not table.stage:
+        return JobModel(terms, (_stage_model(config, tables, table, key, {}),), table.bursts)
+
+    numbers = {stage.name: number for number, stage in enumerate(table.stage)}
+    try:
+        if len(numbers) < len(table.stage):
+            raise InputError("two stages have the same name; give each its own")
+        order = dependency_order(
+            {s.name: (*s.after, *([s.follows] if s.follows else [])) for s in table.stage}
+        )
+    except InputError as error:
+        raise config.error(key, error) from None
+    stages: dict[str, StageModel] = {}
+    for name in order:
+        number = numbers[name]
+        stage_key = (*key, "stage", number)
+        stages[name] = _stage_model(config, tables, table.stage[number], stage_key, stages)
+    return JobModel(terms, tuple(stages.values()), table.bursts)
+
+
+def _stage_model(
+    config: Config, tables: ScenarioTables, table: Tasks, key: Key, earlier: dict[str, StageModel]
+) -> StageModel:
+    name, after, follows = "main", tuple[str, ...](), ""
+    if isinstance(table, Stage):
+        name, after, follows = table.name, tuple(table.after), table.follows or ""
+    fan_outs = tuple(table.tasks) if isinstance(table.tasks, list) else (table.tasks,)
+    data = table.data
+    if data is None and (after or follows or not tables.data):
+        data = ""
+    elif data is None and len(tables.data) == 1:
+        (data,) = tables.data
+    elif data is None:
+        problem = f'say which data it reads: one of {", ".join(tables.data)}, or "" for none'
+        raise config.error((*key, "data"), problem)
+    elif data and data not in tables.data:
+        problem = f"no [data] is named {data!r}. {suggest(data, tables.data)}"
+        raise config.error((*key, "data"), problem)
+    needs = Needs(
+        kind=f"{key[1]}/{name}",
+        slots=table.slots,
+        memory=table.memory,
+        estimate=table.estimate,
+        pausable=table.pausable,
+        repeatable=table.repeatable,
+    )
+    work = _work(config, table, key, tables.simulation.tick)
+    fan_outs = earlier[follows].fan_outs if follows else fan_outs
+    return StageModel(name, fan_outs, work, data, table.output, needs, after, follows)
+
+
+def _work(config: Config, table: Tasks, key: Key, tick: float | None) -> Work:
+    distribution = table.distribution or ("geometric" if tick else "exponential")
+    if (distribution == "geometric" and not table.samples) != (tick is not None):
+        raise config.error(key, "geometric work and a 'tick' in [simulation] go together")
+    if tick is not None and not 1 <= table.work / tick <= 1000:
+        raise config.error((*key, "work"), "expected a time of 1 to 1,000 ticks")
+    if table.samples is None:
+        return Work(distribution, table.work, table.cv or table.shape or tick or 0.0)
+    from neartime.formats.samples import read_samples
+
+    samples = np.asarray(read_samples(config.folder(*key, "samples") / table.samples))
+    return Work("measured", float(samples.mean()), samples=samples)
