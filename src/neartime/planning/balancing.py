@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from neartime.planning.network import Floats, Network
 
 _SHARPNESS = (2, 5, 10, 20, 40, 80, 160)
-_STEPS = 60  # at each sharpness
+_MOST_STEPS = 1500  # at each sharpness
+_BALANCED = 1.0001  # the fullest worker, against the average
 _LOG_RANGE = 300.0  # two weights within it multiply to a number that a float can hold
 
 
@@ -30,9 +31,10 @@ def balanced_shares(network: Network) -> Floats:
     slots = np.maximum(network.slots, 1e-9)
 
     log_price = np.zeros(workers)
-    for sharpness in _SHARPNESS:
-        nearness = np.exp(np.maximum(-sharpness * np.log(network.slowdowns), -_LOG_RANGE))
-        for _ in range(_STEPS):
+    sharpest = _LOG_RANGE / (1 + np.abs(np.log(network.slowdowns)).max())
+    for sharpness in np.unique(np.minimum(_SHARPNESS, sharpest)):
+        nearness = network.slowdowns**-sharpness
+        for _ in range(_MOST_STEPS):
             log_price = np.minimum(log_price - log_price.min(), _LOG_RANGE / sharpness)
             appeal = np.exp(-sharpness * log_price)
             weight = nearness * (members @ appeal)
@@ -40,6 +42,8 @@ def balanced_shares(network: Network) -> Floats:
             pull = (routes.T @ (network.demand / total)) * nearness * network.slowdowns
             load = appeal * (members.T @ pull)
             fullness = load / slots * (slots.sum() / load.sum())
+            if fullness.max() < _BALANCED:
+                break
             log_price += np.log(np.clip(fullness, 1 / math.e, math.e)) / sharpness
     shares: Floats = weight[network.route_sink] / total[network.route_type]
     return shares

@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from neartime.planning.balancing import balanced_shares
 from neartime.planning.network import Floats, Network
 
-TOLERANCE = 1e-4  # a large program's capacity is at most this share below the true one
+TOLERANCE = 1e-3  # a large program's capacity is at most this share below the true one
 _TYPES_AT_ONCE = 8_000
 # Among routings of equal capacity, this much weight on total slot time picks the most local one.
 _THRIFT = 1e-5
