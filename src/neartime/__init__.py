@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 # Loaded on first use: Dask and SciPy take most of a second, and task processes need neither.
 _HOMES = {
     "InputError": "neartime.model.errors",
+    "Policy": "neartime.core.policy",
     "simulate": "neartime.simulation.sweep",
 }
 
@@ -14,6 +15,7 @@ __all__ = ["InputError", "simulate"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from neartime.core.policy import Policy
     from neartime.model.errors import InputError
     from neartime.simulation.sweep import simulate
 

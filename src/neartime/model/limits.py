@@ -21,3 +21,6 @@ MAX_REPLICAS: Final = 32
 MAX_SIMULATED_TASKS: Final = 200_000_000  # in one run
 MAX_RUNS: Final = 10_000  # policies × loads × seeds
 MAX_TRACE_SECONDS: Final = 1e12  # any time or duration in a trace
+
+# The message node.
+MAX_MESSAGE_CHARACTERS: Final = 16 * 2**20
