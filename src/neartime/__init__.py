@@ -11,7 +11,7 @@ _HOMES = {
     "simulate": "neartime.simulation.sweep",
 }
 
-__all__ = ["InputError", "simulate"]
+__all__ = ["InputError", "Policy", "simulate"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
