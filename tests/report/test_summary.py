@@ -143,6 +143,18 @@ def test_a_miss_is_told_by_the_last_task_of_each_stage():
     ]
 
 
+def test_a_job_of_many_stages_is_told_by_the_chain_that_decided_its_end():
+    log = RunLog()
+    job = add_job(log, 0, 15, WEB)
+    for number in range(1, 11):
+        add_stretch(log, job, 0, number, stage=f"split{number}")
+    add_stretch(log, job, 7, 14, stage="join", arrived=6)
+    add_stretch(log, job, 14, 15, stage="publish")
+    stages = target_of(summarize(log)).time_went
+    assert [stage.stage for stage in stages] == ["split6", "join", "publish"]
+    assert sum(stage.seconds for stage in stages) == 15
+
+
 def test_an_unstable_run_has_no_latencies_and_meets_no_target():
     summary = summarize(log_of([1], WEB), stable=False)
     web = summary.classes["web"]

@@ -1,5 +1,7 @@
 import io
 
+from msgspec.structs import replace
+
 from neartime.model.runlog import FAILED, RunLog
 from neartime.report.summary import merge, summarize
 from neartime.report.terminal import plain_text, print_summaries
@@ -40,6 +42,13 @@ def test_a_comparison_groups_by_load_and_says_unstable():
         ["1.1", "b", "unstable"],
     ]
     assert "1s ±13%" in lines[2]
+
+
+def test_a_replay_whose_backlog_grew_keeps_its_figures_and_says_so():
+    replay = replace(summarize(log_of([1], WEB)), stable=False)
+    assert "web 1 1s 1s 1s p50 < 2s met (1s)" in rows(str(replay))
+    assert "Backlog: still growing" in str(merge([replay, replay]))
+    assert "met (1s) backlog grew" in rows(plain_text([replay, replay]))[2]
 
 
 def test_names_are_neither_markup_nor_control_codes(monkeypatch):

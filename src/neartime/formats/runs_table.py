@@ -27,11 +27,14 @@ def runs_text(log: RunLog) -> Iterator[str]:
     classes = _cells(terms.job_class for terms in columns.terms)
     stages, workers = _cells(columns.stages), _cells(columns.workers)
     levels, outcomes = _cells(LEVEL_NAMES), _cells(OUTCOME_NAMES)
+    named, name_of = log.job_names, log.job_name
     yield HEADER
     for rows in columns.stretches():
         jobs, job_of_row = np.unique(rows["job"], return_inverse=True)
+        # A generated name needs no guard, and a simulation has millions.
+        names = [text_cell(named[j]) if j in named else name_of(j) for j in jobs.tolist()]
         fields = [
-            _cells(map(log.job_name, jobs.tolist()))[job_of_row],
+            np.array(names, object)[job_of_row],
             stages[rows["stage"]],
             rows["task"],
             classes[terms[rows["job"]]],

@@ -43,7 +43,7 @@ def merge(seeds: Sequence[Summary]) -> Summary:
     merged = replace(
         seeds[0],
         **{name: sum(getattr(seed, name) for seed in seeds) for name in _ADDED},
-        stable=True,
+        stable=all(seed.stable for seed in seeds),
         seconds=round(sum(seed.seconds for seed in seeds) / len(seeds), 6),
         utilisation=round(sum(used) / len(used), 6) if used else None,
         locality={
@@ -58,7 +58,7 @@ def merge(seeds: Sequence[Summary]) -> Summary:
             seeds[0].drawings, histograms={name: dict(c) for name, c in histograms.items()}
         ),
     )
-    return merged if all(seed.stable for seed in seeds) else without_latencies(merged)
+    return merged if all(seed.has_latencies for seed in seeds) else without_latencies(merged)
 
 
 def without_latencies(summary: Summary) -> Summary:

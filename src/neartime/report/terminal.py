@@ -79,7 +79,7 @@ def _misses(summaries: Sequence[Summary], labelled: bool) -> Iterator[Renderable
         label = f"{words.run_label(summary)}, " if labelled else ""
         yield Text()
         yield _text(label + words.miss(summary, name, target), "red")
-        if target.time_went and summary.stable:
+        if target.time_went and summary.has_latencies:
             yield _text("Where the late jobs' time went, by the last task of each stage:")
             rows = [[s.stage, *map(words.duration, s.parts.values())] for s in target.time_went]
             yield _table(["stage", *target.time_went[0].parts], rows, {"stage"})
@@ -104,17 +104,18 @@ def _comparison(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
     yield from _more(len({name for s in summaries for name in s.classes}) - len(names), "classes")
     if any(summary.seeds > 1 for summary in summaries):
         yield _text(f"± is the 95% confidence interval over {summaries[0].seeds} seeds.", "dim")
-    yield from _misses([summary for summary in ordered if summary.stable], labelled=True)
+    yield from _misses([summary for summary in ordered if summary.has_latencies], labelled=True)
 
 
 def _comparison_row(summary: Summary, result: ClassResult) -> list[str | Text]:
+    growing = "backlog grew" if summary.has_latencies and not summary.stable else ""
     return [
         "" if summary.load is None else words.load_label(summary),
         summary.policy,
         *words.latencies(summary, result),
         words.percent(summary.locality["local"]),
         *map(_verdict, result.targets),
-        words.setbacks(result, promises=False),
+        ", ".join(filter(None, [growing, words.setbacks(result, promises=False)])),
     ]
 
 

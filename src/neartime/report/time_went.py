@@ -11,9 +11,12 @@ import numpy as np
 
 from neartime.model.columns import STRETCH_ROW, Array, Columns
 from neartime.model.runlog import DONE, PAUSED
+from neartime.report.histogram import RESOLUTION
 from neartime.report.values import StageTime
 
 MAX_STAGES: Final = 20
+# Of a job with more stages than this, only the chain that decided its end is told.
+FEW_STAGES: Final = 8
 
 
 def time_went(columns: Columns, samples: list[Array]) -> list[tuple[StageTime, ...]]:
@@ -23,6 +26,8 @@ def time_went(columns: Columns, samples: list[Array]) -> list[tuple[StageTime, .
         sampled[sample] = True
     last = _last_stretches(columns, sampled)
     parts = _parts(columns, sampled, last)
+    telling = _telling(last, parts)
+    last, parts = last[telling], parts[telling]
     jobs = last["job"].copy()
     results = []
     for sample in samples:
@@ -83,6 +88,26 @@ def _parts(columns: Columns, sampled: Array, last: Array) -> Array:
     fetching = np.minimum(np.bincount(tasks, rows["fetch"], len(last)), on_slot)
     waiting = np.maximum(last["end"] - arrived - on_slot - paused, 0)
     return np.column_stack([waiting, fetching, paused, on_slot - fetching])
+
+
+def _telling(last: Array, parts: Array) -> Array:
+    """Which of `last` to tell of.
+
+    The log doesn't hold a job's graph. But a stage is released when the one that held it up
+    ends, so the chain can be followed back from the end of the job.
+    """
+    telling = np.ones(len(last), bool)
+    _, firsts, sizes = np.unique(last["job"], return_index=True, return_counts=True)
+    for first, size in zip(firsts[sizes > FEW_STAGES], sizes[sizes > FEW_STAGES], strict=True):
+        rows = first + np.argsort(last["end"][first : first + size], kind="stable")
+        ends = last["end"][rows]
+        ended_before = np.searchsorted(ends, ends - parts[rows].sum(axis=1) + RESOLUTION)
+        telling[rows] = False
+        position = size - 1
+        while position >= 0:
+            telling[rows[position]] = True
+            position = min(ended_before[position], position) - 1
+    return telling
 
 
 def _by_stage(columns: Columns, last: Array, parts: Array) -> tuple[StageTime, ...]:

@@ -55,17 +55,12 @@ def _anchor(columns: Columns) -> tuple[int, float]:
 
 
 def _neighbours(slots: dict[int, int], anchor: int) -> list[int]:
-    """A run of workers, in the cluster's order, that holds `anchor`."""
-    run: list[int] = []
-    taken = 0
-    for worker, size in slots.items():
-        if taken + size > WINDOW_SLOTS:
-            if anchor in run:
-                break
-            run, taken = [], 0
-        run.append(worker)
-        taken += size
-    return run
+    """`anchor` and the workers next to it, in the cluster's order."""
+    workers = list(slots)
+    middle = workers.index(anchor)
+    outwards = np.argsort(np.abs(np.arange(len(workers)) - middle), kind="stable")
+    taken = np.cumsum(np.array(list(slots.values()))[outwards])
+    return [workers[position] for position in sorted({middle, *outwards[taken <= WINDOW_SLOTS]})]
 
 
 def _nearest(columns: Columns, workers: list[int], time: float, most: int) -> tuple[Array, float]:

@@ -156,6 +156,11 @@ class Summary(Struct, frozen=True):
     def met(self) -> bool:
         return not self.missed
 
+    @property
+    def has_latencies(self) -> bool:
+        """A trace replayed at its own pace keeps them, even if its backlog grew."""
+        return self.stable or any(result.mean is not None for result in self.classes.values())
+
     def as_dict(self) -> dict[str, Any]:
         """Its entry in the output of `--json`."""
         fields = structs.asdict(self)

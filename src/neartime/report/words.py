@@ -50,7 +50,7 @@ def duration(seconds: float | None, interval: Interval | None = None) -> str:
 
 def latencies(summary: Summary, result: ClassResult) -> list[str]:
     """The mean, p50 and p99."""
-    if not summary.stable:
+    if not summary.has_latencies:
         return ["unstable", NOTHING, NOTHING]
     figures = {"mean": result.mean, "p50": result.p50, "p99": result.p99}
     return [duration(value, result.intervals.get(name)) for name, value in figures.items()]
@@ -64,7 +64,7 @@ def verdict(target: TargetResult) -> str:
 def miss(summary: Summary, name: str, target: TargetResult) -> str:
     result = summary.classes[name]
     subject = f"Target {name}" if name == target.target else f"{name}: {target.target}"
-    if not summary.stable:
+    if not summary.has_latencies:
         return f"{subject} was missed, because the backlog grows without end."
     unsuccessful = result.submitted - result.jobs
     detail = f", {unsuccessful:,} of them without success" if unsuccessful else ""
@@ -92,6 +92,7 @@ def facts(summary: Summary) -> dict[str, str]:
     """The figures that belong to no class. Those with nothing to tell are left out."""
     attempts = {"failed": summary.failed_attempts, "lost": summary.lost_attempts}
     told = {
+        "Backlog": [] if summary.stable else ["still growing when the arrivals ended"],
         "Locality": [f"{percent(s)} {level}" for level, s in summary.locality.items() if s],
         "Slots in use": [percent(summary.utilisation)] if summary.utilisation else [],
         "Pauses": [f"{summary.pauses:,}"] if summary.pauses else [],

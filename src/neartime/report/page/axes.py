@@ -63,8 +63,10 @@ def latency_axis(seconds: Iterable[float]) -> Axis:
 
 
 def time_axis(start: float, end: float) -> Axis:
-    ticks = _even_steps(start, end, _unit(end - start)[0])
-    return Axis(start, end, {tick: _time_label(tick, end - start) for tick in ticks})
+    scale = (end - start) / 3  # so that ticks fall on whole minutes or hours
+    scale = max(scale, min(end, 1))  # and a short window late in a run is still in seconds
+    ticks = _even_steps(start, end, _unit(scale)[0])
+    return Axis(start, end, {tick: _time_label(tick, scale) for tick in ticks})
 
 
 def load_axis(loads: list[float]) -> Axis:
@@ -95,6 +97,5 @@ def _unit(seconds: float) -> tuple[float, str]:
 
 
 def _time_label(seconds: float, scale: float) -> str:
-    """In the unit that suits `scale`, but in seconds rather than thousands of a smaller one."""
-    size, name = _unit(max(scale, min(seconds, 1)))
+    size, name = _unit(scale)
     return f"{seconds / size:,.10g}{name}" if seconds else "0"

@@ -106,7 +106,7 @@ def distribution_chart(
     summaries: Sequence[Summary], name: str, policies: list[str]
 ) -> Chart | None:
     """The share of one class's jobs that succeeded within each latency."""
-    runs = [s for s in summaries if s.stable and s.drawings.histograms.get(name)]
+    runs = [s for s in summaries if s.has_latencies and s.drawings.histograms.get(name)]
     if not runs:
         return None
     curves = [_curve(run.drawings.histograms[name], run.classes[name]) for run in runs]
