@@ -141,7 +141,8 @@ def first_summary():
     )
     return (
         f"In a new process, the summary of one task is printed after {format_duration(whole)},"
-        f" imports included. NumPy's import is {format_duration(numpy)} of that."
+        f" imports included. NumPy's import is {format_duration(numpy)} of that, which a live run"
+        " has paid already, because Dask imports it."
     )
 
 
