@@ -8,15 +8,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "neartime.model.errors",
     "Policy": "neartime.core.policy",
+    "plan_size": "neartime.simulation.sizing",
     "simulate": "neartime.simulation.sweep",
 }
 
-__all__ = ["InputError", "Policy", "simulate"]
+__all__ = ["InputError", "Policy", "plan_size", "simulate"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from neartime.core.policy import Policy
     from neartime.model.errors import InputError
+    from neartime.simulation.sizing import plan_size
     from neartime.simulation.sweep import simulate
 
 

@@ -63,7 +63,6 @@ def simulate(
         results = sweep.run(dask, progress)
 
     nodes = source.topology.working_nodes
-    slots = sum(node.slots or 1 for node in nodes)
     subject = files["trace"] or files["scenario"]
     code = deliver(
         outputs,
@@ -71,6 +70,6 @@ def simulate(
         results.log,
         jobs=sweep.jobs(results.log) if results.log else (),
         title=subject.name if subject else "Uniform reads of one-second tasks",
-        note=f"Simulated on {len(nodes):,} nodes with {slots:,} slots in all.",
+        note=f"Simulated on {len(nodes):,} nodes with {source.slots:,} slots in all.",
     )
     sys.exit(code)

@@ -18,6 +18,7 @@ MAX_GZIP_RATIO: Final = 200
 # Simulations.
 MAX_BLOCKS: Final = 1_000_000  # of one data set
 MAX_REPLICAS: Final = 32
+MAX_CV: Final = 100  # of lognormal task times
 MAX_SIMULATED_TASKS: Final = 200_000_000  # in one run
 MAX_RUNS: Final = 10_000  # policies × loads × seeds
 MAX_TRACE_SECONDS: Final = 1e12  # any time or duration in a trace

@@ -77,9 +77,6 @@ class Engine:
             _Workers(self), make_policy, guess or topology.speeds, Random(seed), reserves, explains
         )
         self.core.add_workers(0.0, list(topology.nodes))
-        for node in topology.nodes:
-            if not node.in_service:
-                self.core.drain(0.0, node.name)
 
     def run(self, jobs: Iterable[JobSpec]) -> RunLog:
         """Run every job to its end. The jobs come in time order."""

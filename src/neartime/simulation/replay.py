@@ -25,6 +25,8 @@ _JOBS_PER_CHUNK: Final = 2_000
 
 
 class Replay(Source):
+    is_endless = False
+
     def __init__(
         self,
         config: Config,

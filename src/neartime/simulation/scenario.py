@@ -33,6 +33,7 @@ DEFAULT_WARMUP: Final = 0.2
 # A run of no given length has, within these bounds on its tasks, this many jobs of each class past
 # its highest percentile, and this many spans of the longest job or cycle of bursts.
 USUAL_TASKS: Final = (200_000, 2_000_000)
+BRIEF_TASKS: Final = (30_000, 1_000_000)
 USUAL_TAIL_JOBS: Final = 50
 USUAL_SPANS: Final = 200
 # While its backlog may be growing it is doubled, up to this many times its length or tasks.
@@ -44,6 +45,8 @@ _MOST_CHANGES_PER_JOB: Final = 10
 
 
 class Scenario(Source):
+    is_endless = True
+
     def __init__(
         self,
         config: Config,
@@ -128,7 +131,7 @@ class Scenario(Source):
         while True:
             yield from stream.next_chunk()
 
-    def duration(self, rate: float) -> float:
+    def duration(self, rate: float, brief: bool = False) -> float:
         """Seconds of arrivals in a run, before any doubling."""
         settings, task_rate = self.tables.simulation, rate * self.tasks_per_job
         if settings.tasks or settings.duration:
@@ -143,12 +146,13 @@ class Scenario(Source):
         for share, model in zip(self.shares, self.models, strict=True):
             tails = [1 - t.percentile / 100 for t in model.terms.targets if t.percentile < 100]
             spans.append(USUAL_TAIL_JOBS / min(tails, default=0.1) / (rate * share))
+        least, most = BRIEF_TASKS if brief else USUAL_TASKS
         wanted = max(spans) * task_rate
-        return min(max(wanted, USUAL_TASKS[0]), USUAL_TASKS[1]) / task_rate
+        return min(max(wanted, least), most) / task_rate
 
     def check(self, pace: Pace) -> None:
         assert pace.rate is not None
-        duration = self.duration(pace.rate)
+        duration = self.duration(pace.rate, pace.brief)
         periods: dict[tuple[str | int, ...], float] = {}
         for number, fault in enumerate(self.tables.fault):
             periods["fault", number, "every"] = fault.every or math.inf
@@ -173,12 +177,12 @@ class Scenario(Source):
         assert pace.rate is not None
         settings = self.tables.simulation
         stream = _Stream(self, pace.rate, seed)
-        end = self.duration(pace.rate)
+        end = self.duration(pace.rate, pace.brief)
         tasks = end * pace.rate * self.tasks_per_job
         max_backlog = self._max_backlog(tasks, pace.rate)
         # Past capacity no policy can keep up, unless jobs are turned away.
         hopeless = (pace.load or 0) >= 1 and all(t.overload != "refuse" for t in self.terms)
-        fixed = hopeless or settings.tasks or settings.duration
+        fixed = hopeless or pace.brief or settings.tasks or settings.duration
         latest = end if fixed else end * min(LONGEST, MOST_TASKS / tasks)
         while True:
             for jobs in stream.chunks_until(end):
@@ -201,7 +205,6 @@ class Scenario(Source):
 
     def _max_backlog(self, tasks: float, rate: float) -> int:
         """Open tasks that no stable run comes near."""
-        slots = sum(node.slots or 1 for node in self.topology.nodes)
         lumps = [
             sum(max(stage.fan_outs) for stage in model.stages)
             + (
@@ -211,7 +214,7 @@ class Scenario(Source):
             )
             for share, model in zip(self.shares, self.models, strict=True)
         ]
-        return int(max(10_000, min(tasks / 4, 200_000), 100 * slots, 50 * max(lumps)))
+        return int(max(10_000, min(tasks / 4, 200_000), 100 * self.slots, 50 * max(lumps)))
 
     def _data_set(self, number: int, name: str) -> DataSet:
         table = self.tables.data[name]

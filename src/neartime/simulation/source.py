@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Final, NamedTuple, Self
+from typing import ClassVar, Final, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -31,6 +31,7 @@ Progress = Callable[[float], object]  # told the share that is done
 class Pace(NamedTuple):
     rate: float | None  # jobs per second; None: a trace's own times
     load: float | None
+    brief: bool = False  # a shorter run, for a search that makes many
 
 
 class Run(NamedTuple):
@@ -40,6 +41,7 @@ class Run(NamedTuple):
 
 class Source(ABC):
     NO_DATA: Final = "Tasks read no data, so every machine suits them equally."
+    is_endless: ClassVar[bool]
 
     def __init__(self, config: Config, topology: Topology) -> None:
         self.config = config
@@ -48,6 +50,7 @@ class Source(ABC):
         self.tables = config.read(ScenarioTables)
         if not topology.working_nodes:
             raise InputError("the cluster has no node that takes work")
+        self.slots = sum(node.slots or 1 for node in topology.working_nodes)
         self._sizes = {(node.slots or 1, node.memory) for node in topology.working_nodes}
         for number, fault in enumerate(self.tables.fault):
             self._check_places(("fault", number, "on"), fault.on)

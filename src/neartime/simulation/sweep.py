@@ -15,7 +15,6 @@ from neartime.policies.registry import DEFAULT_POLICY, load_policy
 from neartime.report.summary import Summary, merge
 from neartime.simulation.loading import File, check_count, load_source
 from neartime.simulation.runners import Trial, open_runner
-from neartime.simulation.scenario import Scenario
 from neartime.simulation.source import Progress, Source
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ class Sweep:
         seed: int = 0,
         seeds: int | None = None,
     ) -> None:
-        if source.cluster_is_assumed and not isinstance(source, Scenario):
+        if source.cluster_is_assumed and not source.is_endless:
             raise InputError("the trace needs a cluster: give --workers N or --cluster FILE")
         loads, rates = _amounts("--load", load, _parse_load), _amounts("--rate", rate, parse_rate)
         if loads and rates:
@@ -87,7 +86,7 @@ class Sweep:
         policies = list(dict.fromkeys(as_list(policy))) or [DEFAULT_POLICY]
         points = len(policies) * (len(loads or rates) or 1)
         if seeds is None:
-            seeds = COMPARISON_SEEDS if points > 1 and isinstance(source, Scenario) else 1
+            seeds = COMPARISON_SEEDS if points > 1 and source.is_endless else 1
         check_count("--seed", seed, MAX_SEED, least=0)
         check_count("--seeds", seeds, MAX_RUNS)
         if points * seeds > MAX_RUNS:
@@ -150,16 +149,21 @@ def as_list(values: Amounts) -> list[str]:
     )
 
 
+def amount(flag: str, given: str | float, parse: Callable[[str], float]) -> float:
+    try:
+        number = parse(str(given))
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if not 1e-9 <= number <= 1e9:
+        raise InputError(f"{flag}: {given!r} is out of range; expected from 1e-9 to 1e9")
+    return number
+
+
 def _amounts(flag: str, given: Amounts, parse: Callable[[str], float]) -> list[float]:
     """Each is a value, or a range `first:last:step`."""
     amounts: list[float] = []
     for text in as_list(given):
-        try:
-            numbers = [parse(part) for part in text.split(":")]
-        except InputError as error:
-            raise InputError(f"{flag}: {error}") from None
-        if not all(1e-9 <= number <= 1e9 for number in numbers):
-            raise InputError(f"{flag}: {text!r} is out of range; expected from 1e-9 to 1e9")
+        numbers = [amount(flag, part, parse) for part in text.split(":")]
         if len(numbers) == 1:
             amounts += numbers
             continue

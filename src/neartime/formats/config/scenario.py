@@ -6,7 +6,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from neartime.formats.config.fields import Duration, Rate, Size, Slots, Table, Targets, Text
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_BLOCKS, MAX_REPLICAS, MAX_SIMULATED_TASKS, MAX_TASKS_PER_JOB
+from neartime.model.limits import (
+    MAX_BLOCKS,
+    MAX_CV,
+    MAX_REPLICAS,
+    MAX_SIMULATED_TASKS,
+    MAX_TASKS_PER_JOB,
+)
 
 Distribution = Literal["exponential", "lognormal", "pareto", "constant", "geometric"]
 
@@ -93,7 +99,7 @@ class Tasks(_Checked):
     tasks: Annotated[list[_FanOut], Field(min_length=1)] | _FanOut = 1
     work: _Time = 1.0
     distribution: Distribution | None = None
-    cv: Annotated[float, Field(gt=0, le=100)] | None = None
+    cv: Annotated[float, Field(gt=0, le=MAX_CV)] | None = None
     shape: Annotated[float, Field(gt=1, le=1000)] | None = None
     samples: Text | None = None
     data: str | None = None
