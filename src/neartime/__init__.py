@@ -8,16 +8,21 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "neartime.model.errors",
     "Policy": "neartime.core.policy",
+    "Stage": "neartime.planning.budget",
+    "plan_budget": "neartime.planning.budget",
+    "plan_capacity": "neartime.api.capacity",
     "plan_size": "neartime.simulation.sizing",
     "simulate": "neartime.simulation.sweep",
 }
 
-__all__ = ["InputError", "Policy", "plan_size", "simulate"]
+__all__ = ["InputError", "Policy", "Stage", "plan_budget", "plan_capacity", "plan_size", "simulate"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from neartime.api.capacity import plan_capacity
     from neartime.core.policy import Policy
     from neartime.model.errors import InputError
+    from neartime.planning.budget import Stage, plan_budget
     from neartime.simulation.sizing import plan_size
     from neartime.simulation.sweep import simulate
 

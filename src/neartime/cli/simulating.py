@@ -1,4 +1,4 @@
-"""The flags and the progress bar that `simulate` and `plan size` share."""
+"""The flags and the progress bar that `simulate` and the planners share."""
 
 from __future__ import annotations
 
@@ -36,7 +36,17 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
 
 
 def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for flag, (settings, text) in reversed(_OPTIONS.items()):
+    return _with_options(command, list(_OPTIONS))
+
+
+def workload_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Only those that say what runs where."""
+    return _with_options(command, ["--cluster", "--workers", "--slots", "--trace", "--locations"])
+
+
+def _with_options(command: Callable[..., Any], flags: list[str]) -> Callable[..., Any]:
+    for flag in reversed(flags):
+        settings, text = _OPTIONS[flag]
         command = click.option(flag, help=text, **settings)(command)
     scenario = click.Path(path_type=Path)
     return click.argument("scenario", type=scenario, required=False, metavar="[SCENARIO.toml]")(

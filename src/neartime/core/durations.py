@@ -11,8 +11,6 @@ from neartime.model.work import Needs
 ENOUGH_TASKS: Final = 3
 _KEPT_TASKS: Final = 1000
 _TAIL_TASKS: Final = 25
-# No finite time is safe for every task, so a deadline is planned as this percentile.
-_DEADLINE_PERCENTILE: Final = 99.0
 
 
 class Durations:
@@ -93,5 +91,4 @@ def unit(needs: Needs) -> float:
 
 def task_share(target: Target, tasks: int) -> float:
     """The quantile that each task must meet for the job to meet its target."""
-    percentile = target.percentile if target.percentile < 100.0 else _DEADLINE_PERCENTILE
-    return 1.0 - (1.0 - percentile / 100.0) / max(tasks, 1)
+    return 1.0 - target.tail / max(tasks, 1)

@@ -23,5 +23,9 @@ MAX_SIMULATED_TASKS: Final = 200_000_000  # in one run
 MAX_RUNS: Final = 10_000  # policies × loads × seeds
 MAX_TRACE_SECONDS: Final = 1e12  # any time or duration in a trace
 
+# Planning.
+MAX_SAMPLES: Final = 10_000_000
+MAX_COPIES: Final = 10_000  # that `plan capacity` suggests
+
 # The message node.
 MAX_MESSAGE_CHARACTERS: Final = 16 * 2**20

@@ -20,6 +20,11 @@ class Target(Struct, frozen=True):
     seconds: float
     percentile: float = 100.0
 
+    @property
+    def tail(self) -> float:
+        """The share of jobs that may miss. No time is safe for all, so a deadline counts as p99."""
+        return 1 - self.percentile / 100 if self.percentile < 100 else 0.01
+
     def __str__(self) -> str:
         limit = f"{self.seconds:.9g}s" if self.seconds >= 1 else f"{self.seconds * 1e3:.9g}ms"
         return limit if self.percentile == 100 else f"p{self.percentile:.9g} < {limit}"

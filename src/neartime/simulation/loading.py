@@ -66,6 +66,7 @@ def load_source(
     assumed = _assume_cluster(config, slots)
     blocks = [block.holders for block in listing.blocks] if listing else []
     source = Scenario(config, locations=blocks, targets=targets)
+    source.listing = listing
     source.cluster_is_assumed = assumed
     return source
 

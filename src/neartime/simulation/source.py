@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from neartime.core.policy import PolicyFactory
 from neartime.formats.config.load import Config
 from neartime.formats.config.scenario import ScenarioTables
+from neartime.formats.locations import Locations
 from neartime.model.errors import InputError
 from neartime.model.levels import LEVEL_NAMES, RACK, REMOTE, ZONE
 from neartime.model.runlog import RunLog
@@ -47,6 +48,7 @@ class Source(ABC):
         self.config = config
         self.topology = topology
         self.cluster_is_assumed = False
+        self.listing: Locations | None = None  # the files whose blocks a scenario reads
         self.tables = config.read(ScenarioTables)
         if not topology.working_nodes:
             raise InputError("the cluster has no node that takes work")

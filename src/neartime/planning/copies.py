@@ -1,0 +1,87 @@
+"""Which files to copy where, so that the load on their holders evens out."""
+
+from typing import Final
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from neartime.planning.capacity import Capacity
+from neartime.planning.mix import TaskType
+
+WORTHWHILE: Final = 0.005  # a smaller share of capacity is not worth a word
+
+
+class Copy(Struct, frozen=True):
+    file: str  # empty where the workload has no names: then it is all the data on `holders`
+    holders: tuple[str, ...]
+    to: list[str]
+    reads: float  # its share of all task time
+
+
+class Imbalance:
+    """Each worker's load if the cluster were full and every task ran on one of its holders."""
+
+    def __init__(self, capacity: Capacity) -> None:
+        network = self.network = capacity.network
+        self.mix = capacity.mix
+        workers, types = len(network.slots), len(network.demand)
+        at_holder = network.route_sink < workers
+        local = np.bincount(network.route_type, capacity.routing.shares * at_holder, types)
+        holders = np.bincount(network.route_type, at_holder, types)
+        spread = ((1 - local) / np.maximum(holders, 1))[network.route_type]
+        shares = capacity.routing.shares + spread
+
+        demands: dict[tuple[str, tuple[str, ...], int, int], float] = {}
+        for kind, type_index in zip(self.mix, network.type_of.tolist(), strict=True):
+            key = (kind.name, kind.holders, kind.slots, type_index)
+            demands[key] = demands.get(key, 0.0) + kind.rate * kind.work * kind.slots
+        self._files = list(demands)
+        self._reads = np.array(list(demands.values())) / network.demand.sum()
+        # One "part" for each holder of each file. A type's routes begin with its holders.
+        file_type = np.array([key[-1] for key in demands])
+        counts = holders[file_type].astype(int)
+        self._part_file = np.repeat(np.arange(len(demands)), counts)
+        nth = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        routes = network.first_route[file_type[self._part_file]] + nth
+        self._part_worker = network.route_sink[routes]
+        self._parts = shares[routes] * self._reads[self._part_file] * network.slots.sum()
+        self.excess = np.bincount(self._part_worker, self._parts, workers) - network.slots
+        self.misplaced = float(np.maximum(self.excess, 0).sum() / network.slots.sum())
+
+    def copies(self, most: int) -> list[Copy]:
+        """Again and again, the file with most load on overfull holders to the emptiest node."""
+        slots, names = self.network.slots, self.network.places
+        excess, parts = self.excess.copy(), self._parts.copy()
+        chosen: dict[tuple[str, tuple[str, ...]], Copy] = {}
+        relief = 0.0
+        for _ in range(most):
+            overload = np.maximum(excess, 0)
+            if overload.sum() < WORTHWHILE * slots.sum() / 2:
+                break
+            movable = np.minimum(parts, overload[self._part_worker])
+            by_file = np.bincount(self._part_file, movable)
+            file = int(by_file.argmax())
+            name, holders, width, _ = self._files[file]
+            room = np.where(slots >= width, -excess, 0.0)
+            target = int(room.argmax())
+            moved = min(by_file[file], room[target])
+            if moved <= 0:
+                break
+            own = self._part_file == file
+            taken = movable[own] * moved / by_file[file]
+            parts[own] -= taken
+            excess[self._part_worker[own]] -= taken
+            excess[target] += moved
+            relief += moved
+            copy = Copy(name, holders, [], float(self._reads[file]))
+            if names[target] not in (*holders, *chosen.get((name, holders), copy).to):
+                chosen.setdefault((name, holders), copy).to.append(names[target])
+        return list(chosen.values()) if relief >= WORTHWHILE * slots.sum() else []
+
+    def mix_with(self, copies: list[Copy]) -> list[TaskType]:
+        added = {(copy.file, copy.holders): copy.to for copy in copies}
+        return [
+            replace(kind, holders=(*kind.holders, *added.get((kind.name, kind.holders), ())))
+            for kind in self.mix
+        ]
