@@ -45,11 +45,11 @@ class Chooser:
         return cluster.free - task.slots >= kept or kept == 0
 
     def choose(self, queues: LaneQueues, worker: Worker) -> Ticket | None:
-        self._best = None
         self._compare(queues, queues.at_worker(worker), worker)
         for place in worker.places:
             self._compare(queues, queues.at_place(place), worker)
-        return self._best
+        best, self._best = self._best, None
+        return best
 
     def _compare(self, queues: LaneQueues, lines: list[Line], worker: Worker) -> None:
         # From the end, where new jobs join: they have had no share yet.
