@@ -6,6 +6,11 @@ __version__ = "0.1.0"
 
 # Loaded on first use: Dask and SciPy take most of a second, and task processes need neither.
 _HOMES = {
+    "Cluster": "neartime.api.cluster",
+    "File": "neartime.api.inputs",
+    "Job": "neartime.api.jobs",
+    "Stage": "neartime.api.stages",
+    "TaskError": "neartime.api.tasks",
     "InputError": "neartime.model.errors",
     "Policy": "neartime.core.policy",
     "Stage": "neartime.planning.budget",
@@ -15,11 +20,28 @@ _HOMES = {
     "simulate": "neartime.simulation.sweep",
 }
 
-__all__ = ["InputError", "Policy", "Stage", "plan_budget", "plan_capacity", "plan_size", "simulate"]
+__all__ = [
+    "Cluster",
+    "File",
+    "InputError",
+    "Job",
+    "Policy",
+    "Stage",
+    "TaskError",
+    "plan_budget",
+    "plan_capacity",
+    "plan_size",
+    "simulate",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from neartime.api.capacity import plan_capacity
+    from neartime.api.cluster import Cluster
+    from neartime.api.inputs import File
+    from neartime.api.jobs import Job
+    from neartime.api.stages import Stage
+    from neartime.api.tasks import TaskError
     from neartime.core.policy import Policy
     from neartime.model.errors import InputError
     from neartime.planning.budget import Stage, plan_budget

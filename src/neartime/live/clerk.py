@@ -8,7 +8,6 @@ import pickle
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
-
 from neartime.core.state import NEVER, Task
 from neartime.jobs.ledger import Ledger
 from neartime.jobs.outlet import Outlet
@@ -224,7 +223,7 @@ class Clerk(Outlet):
     async def _settle_later(
         self, submission: Submission, attempt: Attempt, message: messages.Ended, awaited: Any
     ) -> None:
-        """`awaited` gives the receipt, or nothing if it is the settling of the task's other copy."""
+        """`awaited` gives the receipt, or nothing if it settles the task's other copy."""
         try:
             receipt = await awaited or self._hand_over(submission, attempt, message)
             if not isinstance(receipt, Receipt):

@@ -3,6 +3,7 @@
 The standard pool is joined when the interpreter exits, which would wait for every running task.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -15,19 +16,25 @@ _T = TypeVar("_T")
 
 
 class Threads(Executor):
-    def __init__(self) -> None:
+    def __init__(self, most: float = math.inf) -> None:
+        self._most = most
+        self._threads: list[threading.Thread] = []
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._idle = threading.Semaphore(0)
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
         future: Future[_T] = Future()
         self._calls.put((future, partial(fn, *args, **kwargs)))
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="neartime-task", daemon=True).start()
+        if not self._idle.acquire(blocking=False) and len(self._threads) < self._most:
+            self._threads.append(threading.Thread(target=self._serve, daemon=True))
+            self._threads[-1].start()
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._calls.put(None)
+        for thread in self._threads if wait else ():
+            if thread is not threading.current_thread():
+                thread.join()
 
     def _serve(self) -> None:
         while entry := self._calls.get():

@@ -11,7 +11,7 @@ from typing import Final
 import psutil
 
 # Tasks inherit their tags in this variable, so that even a daemon can be traced to its task.
-TAGS_VARIABLE: Final = "NEARTIME_TASK"
+TAGS_VARIABLE: Final = "NEARTIME_TAGS"
 GRACE_SECONDS: Final = 2.0  # between SIGTERM and SIGKILL
 POSIX: Final = sys.platform != "win32"
 

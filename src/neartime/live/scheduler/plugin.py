@@ -29,7 +29,7 @@ _decoder: Final = msgpack.Decoder(messages.FromWorker)
 
 
 class Steering:
-    """All that Neartime keeps on a scheduler, from the first session's coming to the last's going."""
+    """All that Neartime keeps on a scheduler while any session is there."""
 
     def __init__(self, scheduler: Scheduler, policy: PolicyText, topology: Topology) -> None:
         self.scheduler = scheduler

@@ -112,7 +112,7 @@ class Agent:
             trip.stop(LOST)
             self._release(trip_id)
         await self._loop.run_in_executor(self._threads, self.station.close)
-        self._threads.shutdown()
+        self._threads.shutdown(wait=False)
 
     def _release(self, trip_id: int) -> None:
         if self._trips.pop(trip_id, None) is not None:

@@ -1,0 +1,187 @@
+"""`neartime.Cluster`: run Python functions near their data and on time."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent import futures
+from contextlib import nullcontext
+from functools import partial
+from graphlib import TopologicalSorter
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from distributed import Client
+from msgspec.structs import replace
+
+from neartime.api.executor import Executor
+from neartime.api.futures import Calls, TaskFuture
+from neartime.api.inputs import File, own_modules_by_value
+from neartime.api.jobs import Job
+from neartime.api.stages import Options, Stage
+from neartime.api.tasks import Tasks
+from neartime.formats.config.load import load_config
+from neartime.formats.runs_table import write_runs
+from neartime.live.files.catalog import find_files
+from neartime.live.files.patterns import Pattern
+from neartime.live.functions.interpreters import start_ahead
+from neartime.live.session import Session
+from neartime.live.threads import Threads
+from neartime.model.errors import InputError, suggest
+from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
+from neartime.model.topology import Node
+from neartime.model.work import JobSpec
+from neartime.report.summary import summarize
+from neartime.report.values import Summary
+
+_T = TypeVar("_T")
+
+Targets = str | float | Iterable[str | float] | None
+
+
+class Cluster:
+    """Starts a cluster inside this process, or with `dask`, joins an existing one.
+
+    Args:
+        cluster: a cluster file, with the nodes, their racks and data, and classes of jobs.
+        dask: a Dask client, or a scheduler's address.
+        slots: how many tasks an embedded node runs at once; by default, one for each core.
+        policy: as `--policy`.
+    """
+
+    def __init__(
+        self,
+        cluster: str | Path | None = None,
+        *,
+        dask: Client | str | None = None,
+        slots: int | None = None,
+        policy: str | None = None,
+    ) -> None:
+        config = load_config([cluster])
+        self._classes = config.classes
+        reserves = {name: terms.reserve for name, terms in self._classes.items() if terms.reserve}
+        self.session = Session(config.topology, policy, dask, slots, reserves).start()
+        self._courier = Threads(most=1)
+        self._unfinished: set[futures.Future[Any]] = set()
+        for node in self.nodes:
+            self.session.spawn(self.session.call(node, start_ahead))
+        for warning in (*config.notes, *self.session.warnings):
+            warnings.warn(warning, stacklevel=2)
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        return self.session.nodes
+
+    def map(
+        self,
+        function: Callable[..., _T],
+        /,
+        *iterables: Iterable[Any],
+        target: Targets = None,
+        job_class: str | None = None,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> Job[_T]:
+        """One job that calls the function on each item. Keywords are as for `Stage`."""
+        if not iterables:
+            raise InputError("map needs something to map over; for one call, use submit")
+        stage = Stage(function, *iterables, **keywords)
+        return self.run(stage, target=target, job_class=job_class, name=name)
+
+    def submit(self, function: Callable[..., _T], /, *args: Any, **keywords: Any) -> TaskFuture[_T]:
+        """A job of one call. Keywords are as for `map`."""
+        job = {key: keywords.pop(key, None) for key in ("target", "job_class", "name")}
+        return self.run(Stage(function, *([arg] for arg in args), **keywords), **job)[0]
+
+    def run(
+        self,
+        stage: Stage[_T],
+        *others: Stage[Any],
+        target: Targets = None,
+        job_class: str | None = None,
+        name: str | None = None,
+    ) -> Job[_T]:
+        """One job of the stages and all that they come after. It shows the first one's results."""
+        terms = self._terms(target, job_class)
+        with nullcontext() if self.session.embedded else own_modules_by_value():
+            packed = _pack_stages([stage, *others])
+        calls = Calls(list(packed.values()), self._courier)
+        spec = JobSpec(name or stage.name, tuple(t.spec for t in packed.values()), terms=terms)
+        calls.submission = submission = self.session.submit(spec, calls)
+        self._unfinished.add(submission.ended)
+        submission.ended.add_done_callback(self._unfinished.discard)
+        return Job(self.session, submission, calls, packed, stage)
+
+    def files(self, pattern: str) -> list[File] | list[Path]:
+        """The files that match, in name order. With no data folders they are plain paths."""
+        holders = [name for name, node in self.nodes.items() if node.data]
+        found: list[File] | list[Path]
+        if holders:
+            refs = find_files(self.session.caller, holders, [pattern], [])
+            found = [File(ref) for ref in refs.values()]
+        else:
+            paths = (Path.cwd() / name for name in sorted(Pattern(pattern).walk(str(Path.cwd()))))
+            found = [path for path in paths if path.is_file()]
+        if not found:
+            where = "the nodes' data folders" if holders else Path.cwd()
+            raise InputError(f"no file in {where} matches {pattern!r}")
+        return found
+
+    def executor(
+        self, *, target: Targets = None, job_class: str | None = None, **options: Any
+    ) -> Executor:
+        """An executor whose every call has this target and these `Options`."""
+        for key in options.keys() - Options.__struct_fields__:
+            raise InputError(f"unknown option {key!r}. {suggest(key, Options.__struct_fields__)}")
+        self._terms(target, job_class)
+        return Executor(partial(self.submit, target=target, job_class=job_class, **options))
+
+    def summary(self) -> Summary:
+        """Each target against its measured value, and locality, for the jobs so far."""
+        session = self.session
+        return summarize(session.log, session.policy, nodes=self.nodes.values(), now=session.now())
+
+    def write_runs(self, path: str | Path) -> None:
+        """Save the runs table."""
+        write_runs(path, self.session.log)
+
+    def close(self, wait: bool = True) -> None:
+        """Wait for unfinished jobs, or cancel them. Returns when their processes are gone."""
+        try:
+            while wait and self._unfinished:
+                futures.wait(self._unfinished.copy())
+        finally:
+            self.session.close()
+            self._courier.shutdown()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close(wait=error is None)
+
+    def _terms(self, target: Targets, job_class: str | None) -> Terms:
+        if job_class is not None and job_class not in self._classes:
+            hint = suggest(job_class, self._classes)
+            raise InputError(f"the cluster file has no class {job_class!r}. {hint}")
+        terms = BEST_EFFORT if job_class is None else self._classes[job_class]
+        return terms if target is None else replace(terms, targets=parse_targets(target))
+
+
+def _pack_stages(last: list[Stage[Any]]) -> dict[Stage[Any], Tasks]:
+    """Those stages and all before them, each behind its parents and with a name of its own."""
+    parents: dict[Stage[Any], tuple[Stage[Any], ...]] = {}
+    while last:
+        stage = last.pop()
+        if stage not in parents:
+            parents[stage] = stage.parents
+            last += stage.parents
+    packed: dict[Stage[Any], Tasks] = {}
+    uses: Counter[str] = Counter()
+    for stage in TopologicalSorter(parents).static_order():
+        uses[stage.name] += 1
+        name = stage.name if uses[stage.name] == 1 else f"{stage.name}-{uses[stage.name]}"
+        packed[stage] = Tasks(stage, name, [packed[parent] for parent in stage.parents])
+    return packed
