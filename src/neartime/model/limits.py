@@ -13,6 +13,7 @@ MAX_NESTING: Final = 32  # tables within tables, and switches under switches
 MAX_CONFIG_BYTES: Final = 16 * 2**20  # TOML, and topologies in plain text
 MAX_JSON_BYTES: Final = 256 * 2**20  # a workflow, or a list of Kubernetes nodes
 MAX_LINE_BYTES: Final = 64 * 2**20  # traces and block listings may have any number of lines
+MAX_INPUT_LIST_BYTES: Final = 512 * 2**20  # the names of inputs on standard input
 MAX_GZIP_RATIO: Final = 200
 
 # Simulations.

@@ -25,7 +25,8 @@ class Loan:
         self._files = site.station.service(NodeFiles)
         self._fetcher = Fetcher(self._files, site)
         self._pins: list[Copy] = []
-        self._lent: dict[Path, tuple[int, int, int]] = {}
+        self._identities: dict[Path, tuple[int, int, int]] = {}
+        self.lent: list[FileRef] = []  # those that the task sees only a copy of
         self._placed: dict[tuple[str, str], Path] = {}  # by home and name
 
     def __enter__(self) -> "Loan":
@@ -42,8 +43,9 @@ class Loan:
         return self._site.scratch() / "files"
 
     @property
-    def has_copies(self) -> bool:
-        return bool(self._lent)
+    def has_links(self) -> bool:
+        """Whether a data file was lent as a hard link into the cache."""
+        return any(ref.size >= _LINK_FROM_BYTES and not ref.home for ref in self.lent)
 
     def lay_out(self, refs: Sequence[FileRef]) -> list[Path]:
         """Each file's path. Files of one folder lie side by side, wherever they came from."""
@@ -59,7 +61,9 @@ class Loan:
 
     def tampering(self, output_folders: Collection[Path] = ()) -> str:
         """What the task did to lent files or beside them, which is lost with them; or nothing."""
-        for path, identity in self._lent.items():
+        if not self._placed:
+            return ""
+        for path, identity in self._identities.items():
             if not os.path.lexists(path):
                 return f"removed {self._name(path)!r}"
             if _identity(path) != identity:
@@ -89,7 +93,8 @@ class Loan:
                 path.symlink_to(own)  # a hard link would change the data folder's file
             else:
                 _lend(self._source(ref), path)
-                self._lent[path] = _identity(path)
+                self._identities[path] = _identity(path)
+                self.lent.append(ref)
         except OSError as error:
             raise FileError(f"can't lay out {ref.name!r} at {path}: {error.strerror}") from None
         self._placed[ref.home, ref.name] = path

@@ -39,7 +39,8 @@ def ask(
 ) -> T:
     """Call a function with another node's `NodeFiles`, and wait for the answer."""
     try:
-        return caller.call(node, _answer, method, args, kwargs)
+        answer: T = caller.call(node, _answer, method, args, kwargs)
+        return answer
     except ConnectionError as error:
         raise UnreachableError(f"{node} can't be reached: {error}") from None
 

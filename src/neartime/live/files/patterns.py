@@ -33,6 +33,12 @@ class Pattern:
         """Whether it spells out one name."""
         return not _MAGIC.search(self.text)
 
+    @property
+    def prefix(self) -> str:
+        """How every name that matches begins."""
+        path = self.root + "/".join(self.parts)
+        return path[: magic.start()] if (magic := _MAGIC.search(path)) else path
+
     def match(self, name: str) -> dict[str, str] | None:
         """The values of the named wildcards, if the name matches."""
         match = self._whole.fullmatch(name)

@@ -1,0 +1,232 @@
+"""The arguments that describe jobs of commands, which `run` and `submit` share.
+
+@click.command(cls=JobCommand)
+@job_options
+def run(jobs: JobArguments) -> None:
+    config = load_config([jobs.file])
+    requests = jobs.requests(config)
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from neartime.model.errors import InputError
+from neartime.model.levels import LEVEL_NAMES
+from neartime.model.limits import MAX_INPUT_LIST_BYTES, MAX_TASKS_PER_JOB
+from neartime.model.units import format_size
+
+if TYPE_CHECKING:
+    from neartime.formats.config.jobs import JobRequest
+    from neartime.formats.config.load import Config
+
+_COMMAND = "neartime.command"
+_STANDARD_INPUT = "-"
+_NAMES_THE_INPUT = re.compile(r"\{(\.|/|/\.|)\}")
+
+
+class JobCommand(click.Command):
+    """Keeps what follows `--` from click, which would take its first word for the jobs file."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[_COMMAND] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[JOBS.toml]", "[OPTIONS]", "[-- COMMAND...]"]
+
+
+def _pairs(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"expected {option.metavar}, but found {text!r}")
+        if name in pairs:
+            raise click.BadParameter(f"{name!r} is given twice")
+        pairs[name] = value
+    return pairs
+
+
+_MANY: dict[str, Any] = {"multiple": True}
+_PAIRS: dict[str, Any] = {"multiple": True, "callback": _pairs}
+# The key of the [[job]] table -> its flag, its value, its help, and the rest for click.
+_FLAGS: dict[str, tuple[str, str | None, str, dict[str, Any]]] = {
+    "each": ("--each", "GLOB", "One task for each file that matches; quote it. With -, one for each line of standard input.", _MANY),  # noqa: E501
+    "count": ("--count", "N", "So many tasks, with no input.", {"type": int}),
+    "shell": ("--shell", "SCRIPT", "Run this with bash, in place of a command.", {}),
+    "inputs": ("--input", "NAME=PATH", "A further input, known as {NAME}.", _PAIRS),
+    "outputs": ("--output", "NAME=PATH", "A file that each task writes to {NAME}.", _PAIRS),
+    "name": ("--name", "NAME", "The job's name.", {}),
+    "target": ("--target", "T", "Such as 'p99 < 2s', or 30s for a deadline.", _MANY),
+    "class": ("--class", "NAME", "A class from the cluster file.", {}),
+    "env": ("--env", "NAME=VALUE", "Set a variable for the tasks.", _PAIRS),
+    "slots": ("--task-slots", "N", "Slots that each task takes.", {"type": int}),
+    "memory": ("--memory", "SIZE", "Memory that each task needs.", {}),
+    "timeout": ("--timeout", "TIME", "Fail an attempt that runs longer, pauses apart.", {}),
+    "retries": ("--retries", "N", "Try a failed task so many more times.", {"type": int}),
+    "estimate": ("--estimate", "TIME", "How long a task should take.", {}),
+    "pausable": ("--no-pause", None, "Never pause these tasks.", {"flag_value": False}),
+    "repeatable": ("--repeatable", None, "A task is safe to run twice at once.", {"flag_value": True}),  # noqa: E501
+    "max_level": ("--max-level", None, "Run no farther than this from the inputs.", {"type": click.Choice(LEVEL_NAMES)}),  # noqa: E501
+    "leave_in": ("--leave-in", "FOLDER", "Leave outputs in this folder of their node.", {}),
+}  # fmt: skip
+_NEED_A_COMMAND = ("each", "count", "inputs", "outputs", "name")
+
+
+class JobArguments(NamedTuple):
+    file: Path | None
+    table: dict[str, Any]  # the flags and the command, as the keys of a [[job]] table
+
+    @property
+    def has_command(self) -> bool:
+        return "command" in self.table or "shell" in self.table
+
+    def requests(self, config: Config) -> list[JobRequest]:
+        """The file's jobs and the command's. With no command, the flags apply to the file's."""
+        from neartime.formats.config.jobs import read_jobs
+
+        jobs = read_jobs(config)
+        if self.has_command:
+            own = _request(self.table, config, _default_name(self.table), Path.cwd())
+            if any(job.name == own.name for job in jobs):
+                raise InputError(f"the file has a job named {own.name!r} too; give --name")
+            return [*jobs, own]
+        if not jobs:
+            raise InputError(f"{self.file}: there is no [[job]] in it, and no command follows --")
+        return [self._overridden(job, config) for job in jobs] if self.table else jobs
+
+    def _overridden(self, job: JobRequest, config: Config) -> JobRequest:
+        table = job.table.to_data()
+        replaced = {*self.table} - {"env"}
+        if replaced & {"class", "target"}:
+            replaced |= {"class", "target"}
+        for part in (table, *table.get("stage", ())):
+            for key in replaced:
+                part.pop(key, None)
+            part["env"] = part.get("env", {}) | self.table.get("env", {})
+        return _request(self.table | table, config, job.name, job.folder)
+
+
+def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the arguments. The command gets them as `jobs`, with standard input read."""
+
+    @wraps(command)
+    def with_jobs(*arguments: Any, files: tuple[str, ...], null: bool, **options: Any) -> Any:
+        given = {key: options.pop(f"job_{key}") for key in _FLAGS}
+        table = {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in given.items()
+            if value not in (None, (), {})
+        }
+        if words := click.get_current_context().meta[_COMMAND]:
+            table["command"] = words
+        jobs = JobArguments(Path(files[0]) if files else None, table)
+        _check_usage(jobs, files, null)
+        if null or _reads_standard_input(jobs):
+            table.pop("each", None)
+            table["items"] = _read_items(null)
+        return command(*arguments, jobs=jobs, **options)
+
+    decorated = click.argument("files", nargs=-1)(with_jobs)
+    for key, (flag, metavar, help, rest) in reversed(_FLAGS.items()):
+        rest = {"default": None, "is_flag": True, **rest} if "flag_value" in rest else rest
+        decorated = click.option(flag, f"job_{key}", metavar=metavar, help=help, **rest)(decorated)
+        if key == "count":
+            help = "One task for each NUL-separated name on standard input."
+            decorated = click.option("-0", "--null", is_flag=True, help=help)(decorated)
+    return decorated
+
+
+def _check_usage(jobs: JobArguments, files: tuple[str, ...], null: bool) -> None:
+    each = jobs.table.get("each", [])
+    stray = [name for name in files if not name.endswith(".toml")]
+    if each and stray and jobs.has_command:
+        raise click.UsageError(
+            f"{stray[0]!r} is not a jobs file. If the shell expanded the pattern of --each,"
+            " put it in quotes: --each '*.log'"
+        )
+    if len(files) > 1 or (stray and not os.path.exists(stray[0])):  # noqa: PTH110
+        raise click.UsageError(
+            f"Expected one jobs file, but found {' '.join(files)!r}. A command goes after --."
+        )
+    if not files and not jobs.has_command:
+        raise click.UsageError("Give a jobs file, or a command after --.")
+    misplaced = [_FLAGS[key][0] for key in _NEED_A_COMMAND if key in jobs.table]
+    if not jobs.has_command and (misplaced or null):
+        raise click.UsageError(f"{[*misplaced, '--null'][0]} needs a command after --.")
+    if (null or _STANDARD_INPUT in each) and (
+        set(each) - {_STANDARD_INPUT} or "count" in jobs.table
+    ):
+        raise click.UsageError("Inputs come from standard input, or --each or --count; not both.")
+
+
+def _reads_standard_input(jobs: JobArguments) -> bool:
+    table = jobs.table
+    if "each" in table or "count" in table:
+        return table.get("each") == [_STANDARD_INPUT]
+    # Braces in the middle of an argument may be a program's own, and a pipe may never close.
+    is_asked_for = _NAMES_THE_INPUT.search(table.get("shell", "")) or any(
+        map(_NAMES_THE_INPUT.match, table.get("command", ()))
+    )
+    if not is_asked_for or sys.stdin is None:
+        return False
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+
+
+def _read_items(null: bool) -> list[str]:
+    separator = b"\0" if null else b"\n"
+    data, count = bytearray(), 0
+    while sys.stdin is not None and (piece := sys.stdin.buffer.read(1 << 20)):
+        data += piece
+        count += piece.count(separator)
+        if not null and b"\0" in piece:
+            raise InputError("standard input holds NUL characters; if they part the names, add -0")
+        if count > MAX_TASKS_PER_JOB or len(data) > MAX_INPUT_LIST_BYTES:
+            raise InputError(
+                f"standard input is past the limit of {MAX_TASKS_PER_JOB:,} inputs or"
+                f" {format_size(MAX_INPUT_LIST_BYTES)}"
+            )
+    if null:
+        items = os.fsdecode(bytes(data)).split("\0")
+    else:
+        items = list(map(_trimmed, data.decode("utf-8-sig", "surrogateescape").split("\n")))
+    if not any(items):
+        raise InputError("standard input names no input, so there is nothing to run")
+    return list(filter(None, items))
+
+
+def _trimmed(line: str) -> str:
+    """Without the spaces or carriage return at its end, unless a file has just that name."""
+    trimmed = line.rstrip(" \t\r")
+    return line if trimmed != line and os.path.lexists(line) else trimmed
+
+
+def _default_name(table: dict[str, Any]) -> str:
+    program = Path(table["command"][0]).name if "command" in table else "shell"
+    return program if program and program.isprintable() else "job"
+
+
+def _request(data: dict[str, Any], config: Config, name: str, folder: Path) -> JobRequest:
+    from neartime.formats.config.jobs import JobRequest, JobTable
+
+    try:
+        table = JobTable.from_data(data, "")
+        return JobRequest(table.name or name, table, table.terms(config.classes), folder)
+    except InputError as error:
+        raise InputError(re.sub(r"(?m)^: (\w+(?=[.:\[]))?", _as_flag, str(error))) from None
+
+
+def _as_flag(key: re.Match[str]) -> str:
+    return _FLAGS[key[1]][0] if key[1] in _FLAGS else key[1] or ""

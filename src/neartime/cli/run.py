@@ -1,0 +1,179 @@
+"""`neartime run`: run commands near their data, and wait."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import click
+
+from neartime.cli.exits import INTERRUPTED, PIPE_CLOSED, TASK_FAILED
+from neartime.cli.job_options import JobArguments, JobCommand, job_options
+from neartime.cli.results import Outputs, deliver, result_options
+from neartime.model.errors import InputError
+from neartime.model.limits import MAX_SLOTS_PER_NODE
+
+if TYPE_CHECKING:
+    from neartime.cli.run_watch import Watch
+    from neartime.live.commands.plan import JobPlan
+    from neartime.live.session import Session
+
+_REHEARSAL = "Rehearsal cluster: all its nodes are on this machine, and its links are emulated."
+
+
+@click.command(cls=JobCommand)
+@job_options
+@click.option("--cluster", type=Path, metavar="FILE", multiple=True, help="The nodes and classes.")
+@click.option("--dask", metavar="ADDRESS", help="Use this Dask cluster, and start none.")
+@click.option(
+    "--slots",
+    type=click.IntRange(1, MAX_SLOTS_PER_NODE),
+    metavar="N",
+    help="Slots on each node that is started here. By default, one for each core.",
+)
+@click.option("--policy", metavar="NAME", help="The scheduling policy. By default, neartime.")
+@click.option("--dry-run", is_flag=True, help="Print the commands that would run, and run none.")
+@click.option("--force", is_flag=True, help="Run tasks even if their outputs are up to date.")
+@click.option(
+    "--stdout",
+    type=Path,
+    metavar="FILE",
+    help="Write the tasks' standard output here. With --json and without this, it goes to"
+    " standard error.",
+)
+@result_options
+def run(
+    jobs: JobArguments,
+    cluster: tuple[Path, ...],
+    dask: str | None,
+    slots: int | None,
+    policy: str | None,
+    dry_run: bool,
+    force: bool,
+    stdout: Path | None,
+    outputs: Outputs,
+) -> None:
+    """Run real work and wait for it.
+
+    \b
+      neartime run --each '*.log' -- gzip -t {}
+      find . -name '*.log' -print0 | neartime run -0 -- gzip -t
+      neartime run jobs.toml --cluster cluster.toml
+
+    {} is the input's path, {.} that without its extension, {/} its file name and {/.} both.
+    The tasks' output comes whole and in input order.
+    """
+    from neartime.formats.config.load import load_config
+
+    config = load_config([jobs.file, *cluster])
+    requests = jobs.requests(config)
+    for flag, path in {**outputs.files, "stdout": stdout}.items():
+        if path and jobs.file and path.exists() and path.samefile(jobs.file):
+            raise InputError(f"--{flag}: can't write {str(path)!r}: it is the jobs file")
+    for note in config.notes:
+        click.echo(f"neartime: {note}", err=True)
+
+    # Imported only now, so that a mistake is told without waiting for Dask to load.
+    from neartime.cli.run_output import OrderedOutput
+    from neartime.cli.run_watch import Watch, on_signals
+    from neartime.live.commands.expand import plan_jobs
+    from neartime.live.commands.job import Nodes
+    from neartime.live.session import Session
+
+    reserves = {name: terms.reserve for name, terms in config.classes.items() if terms.reserve}
+    with ExitStack() as stack:
+        stack.enter_context(on_signals(signal.default_int_handler))
+        spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neartime-run-")))
+        session = stack.enter_context(Session(config.topology, policy, dask, slots, reserves))
+        plans = plan_jobs(requests, Nodes(session), list(session.nodes.values()))
+        if dry_run:
+            _print_commands(session, plans, force, outputs.json)
+            return
+        target = stack.enter_context(_open_target(stdout, outputs.json))
+        output = stack.enter_context(closing(OrderedOutput(target, sys.stderr.buffer, spool)))
+        watch = Watch(session, plans, output, spool, force)
+        try:
+            watch.follow()
+        except OSError as error:
+            _give_up_writing(error, target)
+    sys.exit(_conclude(session, watch, outputs))
+
+
+def _open_target(path: Path | None, under_json: bool) -> IO[bytes]:
+    if path is None:
+        stream = sys.stderr if under_json else sys.stdout
+        return open(stream.fileno(), "wb", closefd=False)
+    try:
+        return path.open("wb")
+    except OSError as error:
+        raise InputError(f"--stdout: can't write {str(path)!r}: {error.strerror}") from None
+
+
+def _give_up_writing(error: OSError, target: IO[bytes]) -> None:
+    # What is still buffered would fail again when the stream is closed.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), target.fileno())
+    if isinstance(error, BrokenPipeError):
+        sys.exit(PIPE_CLOSED)
+    raise click.ClickException(f"can't write the tasks' output, so they were stopped: {error}")
+
+
+def _print_commands(session: Session, plans: Sequence[JobPlan], force: bool, as_json: bool) -> None:
+    from neartime.live.commands.freshness import Freshness
+    from neartime.live.commands.job import Nodes
+    from neartime.report.words import count, printable
+
+    tasks = []
+    for plan in plans:
+        freshness = Freshness(plan)
+        if not force:
+            freshness.survey(Nodes(session))
+        for stage, index in plan.tasks():
+            if (stage.name, index) in freshness.receipts:
+                continue
+            command = stage.readable(index)
+            if as_json:
+                tasks.append(
+                    {"job": plan.name, "stage": stage.name, "task": index, "command": command}
+                )
+            else:
+                lines = map(printable, command.split("\n")) if sys.stdout.isatty() else [command]
+                sys.stdout.buffer.write(os.fsencode("\n".join(lines)) + b"\n")
+        fresh = len(freshness.receipts)
+        sys.stdout.flush()
+        counts = f"{count(plan.size - fresh, 'task')} would run, and {fresh:,} are up to date"
+        click.echo(
+            printable(f"neartime: {plan.name}: {counts if fresh else counts.split(',')[0]}"),
+            err=True,
+        )
+    if as_json:
+        click.echo(json.dumps({"would_run": tasks}))
+
+
+def _conclude(session: Session, watch: Watch, outputs: Outputs) -> int:
+    from neartime.live.commands.record import recorded_jobs
+    from neartime.report.summary import summarize
+
+    topology = session.topology
+    note = _REHEARSAL if session.embedded and topology.rehearsal else ""
+    if note:
+        watch.progress.say(note)
+    summary = summarize(session.log, session.policy, nodes=session.nodes.values())
+    jobs = recorded_jobs(session.log, watch.runs)
+    try:
+        missed = deliver(outputs, [summary], session.log, jobs=jobs, file=sys.stderr, note=note)
+    finally:
+        for line in (*watch.tally.setbacks(), *dict.fromkeys(map(str, watch.errors))):
+            watch.progress.say(line)
+        if watch.interrupted or not watch.succeeded or watch.tally.up_to_date:
+            opening = "interrupted: " if watch.interrupted else ""
+            watch.progress.say(f"neartime: {opening}{watch.tally.counts()}")
+    if watch.interrupted:
+        return INTERRUPTED
+    return missed if watch.succeeded else TASK_FAILED

@@ -1,0 +1,148 @@
+"""Submitting a run's jobs at their times, and following them to the end."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from neartime.cli.run_output import OrderedOutput
+from neartime.cli.run_progress import Progress, Tally
+from neartime.jobs.records import JobRun
+from neartime.live.commands.job import CommandJob, Listener, TaskEnd, remove_printed
+from neartime.live.commands.plan import JobPlan
+from neartime.live.session import Session
+from neartime.live.submission import Submission
+from neartime.model.reasons import Verdict
+from neartime.model.runlog import CANCELLED, DONE
+from neartime.report.explain import verdict_text
+
+
+class Watch:
+    def __init__(
+        self,
+        session: Session,
+        plans: Sequence[JobPlan],
+        output: OrderedOutput,
+        spool: Path,
+        force: bool,
+    ) -> None:
+        self.tally = Tally(sum(plan.size for plan in plans))
+        self.progress = Progress(self.tally, output)
+        self.output = output
+        self.news: SimpleQueue[str] = SimpleQueue()  # a line to say, or nothing but a wake-up
+        self.interrupted = False
+        self._session = session
+        firsts = accumulate((plan.size for plan in plans), initial=0)
+        self._jobs = [
+            CommandJob(session, plan, spool, _JobListener(self, plan, first), force)
+            for plan, first in zip(plans, firsts, strict=False)
+        ]
+        self._submitted: dict[CommandJob, Submission] = {}
+        self._unended: set[Submission] = set()
+        self._warnings_told = 0
+
+    @property
+    def runs(self) -> list[tuple[CommandJob, JobRun]]:
+        return [(job, each.job) for job, each in self._submitted.items() if each.job is not None]
+
+    @property
+    def errors(self) -> list[BaseException]:
+        """What ended a job from outside, such as the loss of the scheduler."""
+        errors = (submission.ended.exception() for submission in self._submitted.values())
+        return [error for error in errors if error is not None]
+
+    @property
+    def succeeded(self) -> bool:
+        return sum(run.outcome == DONE for _, run in self.runs) == len(self._jobs)
+
+    def follow(self) -> None:
+        """Returns when every job has ended, or been cancelled by a signal, and is written out."""
+        submitting = self._session.spawn(self._submit_in_time())
+        submitting.add_done_callback(lambda _: self.news.put(""))
+        with on_signals(self._interrupt):
+            while not self.interrupted and (not submitting.done() or self._unended):
+                self._attend()
+            submitting.cancel()
+            for job in self._jobs if not self.interrupted else ():
+                job.wait_for_cleanup()
+            self._session.close()
+            self.output.write(self.progress.clear, skip_gaps=True)
+            while not self.news.empty():
+                self._attend()
+        self.progress.make_room()
+
+    def _attend(self) -> None:
+        session = self._session
+        try:
+            if line := self.news.get(timeout=max(0.0, self.progress.due - session.now())):
+                self.progress.say(f"neartime: {line}")
+        except Empty:
+            pass
+        for warning in session.warnings[self._warnings_told :]:
+            self.progress.say(f"neartime: {warning}")
+            self._warnings_told += 1
+        self.output.write(self.progress.clear)
+        self.progress.show(session.now(), sum(each.running for each in list(self._unended)))
+
+    async def _submit_in_time(self) -> None:
+        for job in sorted(self._jobs, key=lambda job: job.plan.request.table.at):
+            if (wait := job.plan.request.table.at - self._session.now()) > 0:
+                await asyncio.sleep(wait)
+            if not self.interrupted:
+                self._track(job, job.submit())
+
+    def _track(self, job: CommandJob, submission: Submission) -> None:
+        def ended(_: object) -> None:
+            self._unended.discard(submission)
+            self.news.put("")
+
+        self._submitted[job] = submission
+        self._unended.add(submission)
+        submission.ended.add_done_callback(ended)
+
+    def _interrupt(self, *_: object) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted = True
+        # At once, because this thread may be stuck writing to a pipe.
+        for submission in list(self._unended):
+            self._session.cancel(submission)
+        self.news.put("")
+
+
+class _JobListener(Listener):
+    def __init__(self, watch: Watch, plan: JobPlan, first: int) -> None:
+        self._watch = watch
+        self._plan = plan
+        firsts = accumulate((stage.size for stage in plan.stages), initial=first)
+        self._firsts = {stage.name: at for stage, at in zip(plan.stages, firsts, strict=False)}
+
+    def judged(self, verdict: Verdict) -> None:
+        if verdict.promise in ("at risk", "impossible") or verdict.treatment == "refused":
+            self._watch.news.put(f"{self._plan.name}: {verdict_text(verdict)}")
+
+    def task_ended(self, end: TaskEnd) -> None:
+        watch, position = self._watch, self._firsts[end.stage] + end.index
+        watch.tally.add(position, self._plan, end)
+        if end.outcome == CANCELLED:  # what it printed is not whole
+            remove_printed(end)
+            end.stdout = end.stderr = b""
+        if watch.output.add(position, end.stdout, end.stderr):
+            watch.news.put("")
+
+
+@contextmanager
+def on_signals(handler: Callable[..., None]) -> Iterator[None]:
+    """Handle Ctrl-C, `kill` and a closed terminal alike, but let `nohup` have its way."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    earlier = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in earlier.items():
+            signal.signal(number, previous)

@@ -1,0 +1,92 @@
+"""Taking in what a command prints: a little in memory, and any more in a file.
+
+Commands write to pipes, not to files, because `echo > /dev/stderr` would empty a file.
+"""
+
+import os
+import selectors
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from neartime.live.work import Station
+
+# Up to this much travels with the task's result, through the scheduler.
+INLINE_BYTES = 32 << 10
+_READ_BYTES = 1 << 20
+
+
+class Pump:
+    """A station's service: the one thread that keeps its tasks' pipes from filling."""
+
+    def __init__(self, station: Station) -> None:
+        self.selector = selectors.DefaultSelector()
+        self._closed, self._closer = os.pipe()
+        self.selector.register(self._closed, selectors.EVENT_READ)
+        threading.Thread(target=self._run, name="neartime-output", daemon=True).start()
+
+    def close(self) -> None:
+        os.close(self._closer)
+
+    def _run(self) -> None:
+        while True:
+            for key, _ in self.selector.select():
+                if key.data is None:
+                    os.close(self._closed)
+                    return
+                key.data.pull()
+
+
+class Capture:
+    """One stream of one command. Give the command `writer`, and call `finish` when it has ended."""
+
+    def __init__(self, pump: Pump, spill_to: Callable[[], Path]) -> None:
+        self.error: OSError | None = None  # why some of it could not be kept
+        self._selector = pump.selector
+        self._spill_to = spill_to
+        self._held = bytearray()
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._is_open = True
+        self._reader, self.writer = os.pipe()
+        os.set_blocking(self._reader, False)
+        self._selector.register(self._reader, selectors.EVENT_READ, self)
+
+    def pull(self) -> None:
+        with self._lock:
+            if self._is_open:
+                self._take()
+
+    def finish(self) -> bytes | Path:
+        with self._lock:
+            self._is_open = False
+            self._selector.unregister(self._reader)
+            # One read empties a pipe. Reading to its end would wait for any daemon left behind.
+            self._take()
+            os.close(self._reader)
+            os.close(self.writer)
+        if self._file is None:
+            return bytes(self._held)
+        try:
+            self._file.close()
+        except OSError as error:
+            self.error = error
+        return Path(self._file.name)
+
+    def _take(self) -> None:
+        try:
+            piece = os.read(self._reader, _READ_BYTES)
+            if self.error:
+                return
+            if self._file is None and len(self._held) + len(piece) > INLINE_BYTES:
+                self._file = self._spill_to().open("wb")
+                self._file.write(self._held)
+            if self._file is None:
+                self._held += piece
+            else:
+                self._file.write(piece)
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            self.error = error
