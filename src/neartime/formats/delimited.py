@@ -17,9 +17,11 @@ def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     for number, block in source.blocks():
         rows = csv.reader(block.split("\n"), delimiter=delimiter, skipinitialspace=True)
         try:
-            for row in rows:
+            for index, row in enumerate(rows):
+                if rows.line_num != index + 1:
+                    raise source.error(number + index, "a quote is not closed on its line")
                 cells = list(map(str.strip, row))
                 if any(cells):
-                    yield number + rows.line_num - 1, cells
+                    yield number + index, cells
         except csv.Error as error:
             raise source.error(number + rows.line_num - 1, f"not valid CSV: {error}") from None

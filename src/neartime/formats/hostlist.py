@@ -24,20 +24,28 @@ def expand_hosts(hostlist: str, room: int = MAX_NODES) -> list[str]:
     for entry in _ENTRY.finditer(hostlist):
         if entry[1]:
             raise InputError(f"{hostlist[:80]!r} has a stray {entry[1]!r}; expected as in n[1-4,9]")
-        pieces = _BRACKETS.split(entry[0])
-        spans = [[_span(text) for text in piece.split(",")] for piece in pieces[1::2]]
-        count = prod(sum(len(numbers) for numbers, _ in choice) for choice in spans[:64])
-        if len(names) + count > room:
-            raise InputError(f"{entry[0][:80]!r} makes more than the limit of {MAX_NODES:,} nodes")
-        if len("".join(pieces[::2])) + len(spans) > MAX_NAME_LENGTH or len(spans) > 64:
-            raise InputError(f"{entry[0][:80]!r}... is longer than {MAX_NAME_LENGTH} characters")
-        parts = [[piece] for piece in pieces]
-        parts[1::2] = [
-            [str(number).zfill(width) for numbers, width in choice for number in numbers]
-            for choice in spans
-        ]
-        names += map("".join, product(*parts))
+        names += _expand_entry(entry[0], room - len(names))
     return names
+
+
+def _expand_entry(entry: str, room: int) -> Iterable[str]:
+    if "[" not in entry and room > 0:
+        return [entry]
+    too_many = InputError(f"{entry[:80]!r} makes more than the limit of {MAX_NODES:,} nodes")
+    if entry.count(",") >= room:
+        raise too_many
+    pieces = _BRACKETS.split(entry, maxsplit=MAX_NAME_LENGTH)
+    if len("".join(pieces[::2])) + len(pieces) // 2 > MAX_NAME_LENGTH:
+        raise InputError(f"{entry[:80]!r}... is longer than the limit of {MAX_NAME_LENGTH}")
+    spans = [[_span(text) for text in piece.split(",")] for piece in pieces[1::2]]
+    if prod(sum(len(numbers) for numbers, _ in choice) for choice in spans) > room:
+        raise too_many
+    parts = [[piece] for piece in pieces]
+    parts[1::2] = [
+        [str(number).zfill(width) for numbers, width in choice for number in numbers]
+        for choice in spans
+    ]
+    return map("".join, product(*parts))
 
 
 def _span(text: str) -> tuple[range, int]:

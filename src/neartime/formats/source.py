@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator
-from io import BufferedIOBase, BufferedReader
+from io import DEFAULT_BUFFER_SIZE, BufferedIOBase, BufferedReader
 from itertools import chain
 from pathlib import Path
 
@@ -100,7 +100,8 @@ class _Counted(BufferedIOBase):
         self.count = 0
 
     def read(self, size: int | None = -1, /) -> bytes:
-        data = self.file.read(size)
+        # Reading far ahead would flatter the ratio.
+        data = self.file.read(min(size or 0, DEFAULT_BUFFER_SIZE))
         self.count += len(data)
         return data
 

@@ -27,12 +27,13 @@ class Target(Struct, frozen=True):
 
     def __str__(self) -> str:
         limit = f"{self.seconds:.9g}s" if self.seconds >= 1 else f"{self.seconds * 1e3:.9g}ms"
-        return limit if self.percentile == 100 else f"p{self.percentile:.9g} < {limit}"
+        percentile = f"{self.percentile:.9f}".rstrip("0").removesuffix(".")
+        return limit if self.percentile == 100 else f"p{percentile} < {limit}"
 
 
 def parse_target(value: str | float) -> Target:
     """Read `p99 < 2s`, or a bare duration as a deadline."""
-    match = _PERCENTILE.fullmatch(str(value))
+    match = _PERCENTILE.fullmatch(str(value).strip())
     problem = f"{value!r} is not a target; expected one such as 'p99 < 2s', or '30s' for a deadline"
     try:
         seconds = parse_duration(match[2] if match else value)

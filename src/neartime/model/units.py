@@ -6,7 +6,7 @@ import re
 from neartime.model.errors import InputError
 
 _NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:e[-+]?[0-9]{1,3})?"
-_AMOUNT = re.compile(rf"\s*({_NUMBER})\s*([a-zµμ]*)\s*", re.IGNORECASE)
+_AMOUNT = re.compile(rf"\s*+({_NUMBER})\s*+([a-zµμ]*+)\s*+", re.IGNORECASE)
 
 _SECONDS = {
     name: seconds
@@ -65,7 +65,7 @@ def parse_rate(value: str | float) -> float:
     """Events per second in `50/s`, `300/min` or `50`."""
     count, seconds = _split_rate(value, "50/s")
     amount = _AMOUNT.fullmatch(count)
-    if not amount or amount[2] or not math.isfinite(float(amount[1])):
+    if not amount or amount[2] or not math.isfinite(float(amount[1]) / seconds):
         raise InputError(f"{value!r} is not a rate; expected one such as 50/s or 300/min")
     return float(amount[1]) / seconds
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field, json
 
 from neartime.formats.decoding import JSON_ERRORS, describe_json_error
 from neartime.formats.source import Source
-from neartime.formats.topologies.layout import Layout
+from neartime.formats.topologies.layout import TOO_MANY_NODES, Layout
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_JSON_BYTES, MAX_NODES
 from neartime.model.topology import Node
@@ -62,6 +62,9 @@ def recognises(head: str) -> bool:
 
 def read(source: Source, layout: Layout) -> None:
     text = source.text(MAX_JSON_BYTES)
+    # Counted before decoding, which takes the memory. The list has this key too.
+    if text.count('"metadata"') > MAX_NODES + 1:
+        raise InputError(f"{source.path}: {TOO_MANY_NODES}")
     try:
         items = _nodes_in(json.decode(text, type=_Object))
         nodes = [_node(item) for item in items]
@@ -79,8 +82,6 @@ def read(source: Source, layout: Layout) -> None:
 
 def _nodes_in(document: _Object) -> list[_Object]:
     items = [document] if document.kind == "Node" else document.items
-    if len(items) > MAX_NODES:
-        raise InputError(f"more than the limit of {MAX_NODES:,} nodes")
     if not items:
         raise InputError("this JSON lists no nodes")
     for item in items:

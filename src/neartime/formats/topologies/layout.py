@@ -11,6 +11,8 @@ from neartime.model.errors import InputError
 from neartime.model.limits import MAX_NAME_LENGTH, MAX_NODES
 from neartime.model.topology import Node
 
+TOO_MANY_NODES = f"more than the limit of {MAX_NODES:,} nodes"
+
 _NAMED_IN_A_NOTE = 3
 _NOT_IN_A_HOST_NAME = re.compile(r"[\s,\[\]]")
 
@@ -35,7 +37,7 @@ class Layout:
             racks = f"{self.nodes[node.name].rack!r} and {node.rack!r}"
             raise InputError(f"{node.name!r} is listed twice, in the racks {racks}; keep one")
         if not self.room:
-            raise InputError(f"more than the limit of {MAX_NODES:,} nodes")
+            raise InputError(TOO_MANY_NODES)
         self.nodes[node.name] = node
 
     def add_from(self, source: Source, line: int, node: Node) -> None:

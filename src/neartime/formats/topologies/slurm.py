@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from neartime.formats.hostlist import expand_hosts
 from neartime.formats.source import Source, numbered_lines
-from neartime.formats.topologies.layout import Layout
+from neartime.formats.topologies.layout import TOO_MANY_NODES, Layout
 from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_CONFIG_BYTES, MAX_NESTING, MAX_NODES
 from neartime.model.topology import Node
@@ -58,6 +58,7 @@ def read(source: Source, layout: Layout) -> None:
 
 def _switches(source: Source) -> dict[str, _Switch]:
     switches: dict[str, _Switch] = {}
+    hosts: set[str] = set()
     mentions = 0  # a node may be under several switches, but not without end
     for number, line in _statements(source.text(MAX_CONFIG_BYTES)):
         try:
@@ -70,6 +71,9 @@ def _switches(source: Source) -> dict[str, _Switch]:
             if name in switches:
                 raise InputError(f"{name!r} is already defined on line {switches[name].line}")
             nodes, children = (expand_hosts(settings.get(key, "")) for key in ("nodes", "switches"))
+            hosts.update(nodes)
+            if len(hosts) > MAX_NODES:
+                raise InputError(TOO_MANY_NODES)
             mentions += len(nodes) + len(children) + 1
             if mentions > 4 * MAX_NODES:
                 raise InputError(f"it lists more than the limit of {4 * MAX_NODES:,} names in all")

@@ -67,6 +67,9 @@ def recognises(head: str) -> bool:
 def read(reading: Reading) -> Iterator[JobSpec]:
     text = reading.source.text(MAX_JSON_BYTES)
     try:
+        # Counted before decoding, which takes the memory.
+        if text.count('"parents"') > MAX_STAGES_PER_JOB:
+            raise InputError(TOO_MANY_STAGES)
         instance = json.decode(text, type=_Instance)
         workflow = instance.workflow
         tasks, sizes = _since_1_5(workflow) if workflow.specification else _until_1_4(workflow)
