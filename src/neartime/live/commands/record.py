@@ -39,7 +39,7 @@ def _seconds_of_work(log: RunLog) -> defaultdict[tuple[int, str], dict[int, floa
     stage_names = list(log.stages)
     work: defaultdict[tuple[int, str], dict[int, float]] = defaultdict(dict)
     so_far: dict[tuple[int, int, int, int], float] = {}
-    for job, stage, task, node, _, outcome, _, start, end, fetch in STRETCH.iter_unpack(
+    for job, stage, task, node, _, outcome, _, start, end, fetch, _ in STRETCH.iter_unpack(
         log.stretches
     ):
         attempt = (job, stage, task, node)
