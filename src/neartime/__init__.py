@@ -9,7 +9,6 @@ _HOMES = {
     "Cluster": "neartime.api.cluster",
     "File": "neartime.api.inputs",
     "Job": "neartime.api.jobs",
-    "Stage": "neartime.api.stages",
     "TaskError": "neartime.api.tasks",
     "InputError": "neartime.model.errors",
     "Policy": "neartime.core.policy",
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
     from neartime.api.cluster import Cluster
     from neartime.api.inputs import File
     from neartime.api.jobs import Job
-    from neartime.api.stages import Stage
     from neartime.api.tasks import TaskError
     from neartime.core.policy import Policy
     from neartime.model.errors import InputError
