@@ -14,7 +14,7 @@ from neartime.model.reasons import Reason
 from neartime.policies.nearby import any_idle, nearest_idle, place_around
 from neartime.policies.queues import first_waiting
 
-_WHY: Final = "Its job was the oldest that would accept a slot at this distance."
+_WHY: Final = "Its job had waited long enough to accept a slot at this distance."
 
 
 class Demand:
@@ -57,8 +57,12 @@ class Delay(Policy):
         wait: float = 3.0,
         rack_wait: float | None = None,
         zone_wait: float | None = None,
+        oldest_first: bool = False,
     ) -> None:
         super().__init__(core)
+        # Spark offers a slot to the oldest job that accepts it. Near capacity that spirals, as late
+        # tasks run remotely and make others late, so by default the nearest such task gets it.
+        self.oldest_first = oldest_first
         places = core.cluster.places
         self.waits = [wait, 0.0, 0.0, NEVER]  # a level that the cluster lacks is passed at once
         for level, given in ((RACK, rack_wait), (ZONE, zone_wait)):
@@ -94,6 +98,8 @@ class Delay(Policy):
                 self._offer(self.at_worker[worker.index]), self._offer(self.local_everywhere)
             )
             for place in worker.places:
+                if task is not None and not self.oldest_first:
+                    break
                 task = _of_older_job(task, self._offer(self.in_place[place.index]))
             if task is None:
                 return
