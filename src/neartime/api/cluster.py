@@ -22,6 +22,7 @@ from neartime.api.stages import Options, Stage
 from neartime.api.tasks import Tasks
 from neartime.formats.config.load import load_config
 from neartime.formats.runs_table import write_runs
+from neartime.live.commands.job import Nodes
 from neartime.live.files.catalog import find_files
 from neartime.live.files.patterns import Pattern
 from neartime.live.functions.interpreters import start_ahead
@@ -93,6 +94,12 @@ class Cluster:
         job = {key: keywords.pop(key, None) for key in ("target", "job_class", "name")}
         return self.run(Stage(function, *([arg] for arg in args), **keywords), **job)[0]
 
+    def stage(
+        self, function: Callable[..., _T], /, *iterables: Iterable[Any], **keywords: Any
+    ) -> Stage[_T]:
+        """The first stage of a job: add others with `then` and `gather`, and pass it to `run`."""
+        return Stage(function, *iterables, **keywords)
+
     def run(
         self,
         stage: Stage[_T],
@@ -104,7 +111,7 @@ class Cluster:
         """One job of the stages and all that they come after. It shows the first one's results."""
         terms = self._terms(target, job_class)
         with nullcontext() if self.session.embedded else own_modules_by_value():
-            packed = _pack_stages([stage, *others])
+            packed = _pack_stages([stage, *others], terms)
         calls = Calls(list(packed.values()), self._courier)
         spec = JobSpec(name or stage.name, tuple(t.spec for t in packed.values()), terms=terms)
         calls.submission = submission = self.session.submit(spec, calls)
@@ -117,7 +124,7 @@ class Cluster:
         holders = [name for name, node in self.nodes.items() if node.data]
         found: list[File] | list[Path]
         if holders:
-            refs = find_files(self.session.caller, holders, [pattern], [])
+            refs = find_files(Nodes(self.session), holders, [pattern], [])
             found = [File(ref) for ref in refs.values()]
         else:
             paths = (Path.cwd() / name for name in sorted(Pattern(pattern).walk(str(Path.cwd()))))
@@ -170,7 +177,7 @@ class Cluster:
         return terms if target is None else replace(terms, targets=parse_targets(target))
 
 
-def _pack_stages(last: list[Stage[Any]]) -> dict[Stage[Any], Tasks]:
+def _pack_stages(last: list[Stage[Any]], terms: Terms) -> dict[Stage[Any], Tasks]:
     """Those stages and all before them, each behind its parents and with a name of its own."""
     parents: dict[Stage[Any], tuple[Stage[Any], ...]] = {}
     while last:
@@ -183,5 +190,5 @@ def _pack_stages(last: list[Stage[Any]]) -> dict[Stage[Any], Tasks]:
     for stage in TopologicalSorter(parents).static_order():
         uses[stage.name] += 1
         name = stage.name if uses[stage.name] == 1 else f"{stage.name}-{uses[stage.name]}"
-        packed[stage] = Tasks(stage, name, [packed[parent] for parent in stage.parents])
+        packed[stage] = Tasks(stage, name, [packed[parent] for parent in stage.parents], terms)
     return packed

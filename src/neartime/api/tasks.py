@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from neartime.api.inputs import pack_with_files, search_path
 from neartime.api.stages import Stage
 from neartime.live.files.refs import FileRef
@@ -17,6 +19,7 @@ from neartime.live.functions.work import FunctionWork, Item
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import CANCELLED, DONE, SKIPPED, UNFINISHED
+from neartime.model.targets import Terms
 from neartime.model.work import StageSpec, TaskSpec
 
 _ANYWHERE: Final = TaskSpec()
@@ -33,7 +36,7 @@ class RemoteTraceback(Exception):
 class Tasks:
     """The session's loop writes the outcomes, and any thread reads those that are final."""
 
-    def __init__(self, stage: Stage[Any], name: str, parents: list[Tasks]) -> None:
+    def __init__(self, stage: Stage[Any], name: str, parents: list[Tasks], terms: Terms) -> None:
         self.name = name
         self.parents = parents
         self.follows = stage.follows is not None
@@ -44,13 +47,10 @@ class Tasks:
         self.work = FunctionWork((function, str(Path.cwd()), search_path()), stage.timeout)
         names = tuple(parent.name for parent in parents)
         specs = [self._spec(index) for index in range(self.size)]
-        self.spec = StageSpec(
-            name,
-            specs,
-            stage.needs,
-            () if self.follows else names,
-            names[0] if self.follows else "",
-        )
+        # One function often serves both bulk and urgent jobs, on inputs of very different sizes.
+        needs = replace(stage.needs, kind=f"{stage.needs.kind} {terms.limit}")
+        after, follows = ((), names[0]) if self.follows else (names, "")
+        self.spec = StageSpec(name, specs, needs, after, follows)
         self.outcomes = bytearray([UNFINISHED]) * self.size
         self.values: list[bytes | None] = [None] * self.size
         self.causes: dict[int, str] = {}

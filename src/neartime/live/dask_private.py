@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Final
 
-import distributed
 from dask.task_spec import DataNode, Task
 from distributed import Scheduler, Worker
+from distributed._version import __version__ as dask_version
 from distributed.batched import BatchedSend
 from distributed.comm import inproc
 from distributed.core import Status
@@ -25,10 +25,10 @@ _AHEAD_OF_ALL: Final = (-(1 << 60), 0, 0)
 
 def check(scheduler: Scheduler) -> None:
     missing = [name for name in _SCHEDULER_NAMES if not hasattr(scheduler, name)]
-    if missing or not SUPPORTED.contains(distributed.__version__, prereleases=True):
+    if missing or not SUPPORTED.contains(dask_version, prereleases=True):
         lacks = f", which lacks {', '.join(missing)}" if missing else ""
         raise InputError(
-            f"the Dask scheduler runs distributed {distributed.__version__}{lacks};"
+            f"the Dask scheduler runs distributed {dask_version}{lacks};"
             f" expected a version {SUPPORTED}"
         )
 

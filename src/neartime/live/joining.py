@@ -4,7 +4,7 @@ import pickle
 from typing import Final
 
 from distributed import Security
-from distributed.comm import Comm, connect
+from distributed.comm.core import Comm, connect
 from distributed.core import send_recv
 from msgspec import msgpack
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any, Final
 
-from distributed.comm import Comm, CommClosedError
+from distributed.comm.core import Comm, CommClosedError
 from msgspec import Struct, msgpack
 
 PLUGIN_NAME: Final = "neartime"

@@ -221,6 +221,8 @@ class Session:
             address = await stack.enter_async_context(embedded_cluster(self.topology))
         elif isinstance(self._dask, str):
             address = self._dask
+        elif self._dask.scheduler is None:
+            raise InputError("the Dask client is not connected to a scheduler")
         else:
             address, security = self._dask.scheduler.address, self._dask.security
         self._link = Link(await knock(address, security, self._join), messages.ToSession, self.now)

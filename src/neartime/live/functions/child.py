@@ -3,6 +3,8 @@
 It reads a pickled request, and answers with a frame for each call and then a closing frame.
 """
 
+import io
+import marshal
 import os
 import pickle
 import struct
@@ -10,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from types import CodeType
 from typing import IO, Any
 
 import cloudpickle
@@ -69,13 +72,22 @@ class Caller:
 _PLAIN = frozenset({int, float, str, bytes, bool, type(None)})
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        # cloudpickle drops the name of the code's file, which tracebacks need.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def pack(value: object) -> bytes:
     """Pickle with cloudpickle, unless the value is so plain that the faster pickler will do."""
     members = value if type(value) is tuple else (value,)
     if _PLAIN.issuperset(map(type, members)):
         return pickle.dumps(value)
-    packed: bytes = cloudpickle.dumps(value)
-    return packed
+    packed = io.BytesIO()
+    _Pickler(packed).dump(value)
+    return packed.getvalue()
 
 
 def _unpack(earlier: bytes | list[bytes]) -> Any:

@@ -56,7 +56,8 @@ class Courier(Driver):
     def close_job(self, job: GuestJob) -> None:
         """Now, or when its last errand has ended."""
         job.closing = True
-        if job.errands == 0 and job.guest.jobs.pop(job.id, None):
+        if job.errands == 0 and job.id in job.guest.jobs:
+            del job.guest.jobs[job.id]
             self._host.close_job(job.job)
             for stage in job.stages.values():
                 stage.lines.clear()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Final
 
 from distributed import Scheduler, SchedulerPlugin
-from distributed.comm import Comm
+from distributed.comm.core import Comm
 from msgspec import msgpack
 
 from neartime import __version__
@@ -47,7 +47,7 @@ class Steering:
         expected = set(self.scheduler.workers)
         packed = pickle.dumps(NodePlugin(self.topology))
         try:
-            answers = await self.scheduler.register_worker_plugin(
+            answers: dict[str, Any] = await self.scheduler.register_worker_plugin(
                 None, packed, PLUGIN_NAME, idempotent=False
             )
         except ImportError as error:
