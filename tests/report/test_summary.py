@@ -143,6 +143,13 @@ def test_a_miss_is_told_by_the_last_task_of_each_stage():
     ]
 
 
+def test_many_late_jobs_are_sampled_from_the_whole_run(monkeypatch):
+    monkeypatch.setattr(columns, "CHUNK_ROWS", 999)
+    (stage,) = target_of(summarize(log_of([10] * 5000 + [30] * 5000, WEB))).time_went
+    assert 1000 <= stage.jobs <= 2000
+    assert stage.running == pytest.approx(20, abs=0.05)
+
+
 def test_a_job_of_many_stages_is_told_by_the_chain_that_decided_its_end():
     log = RunLog()
     job = add_job(log, 0, 15, WEB)

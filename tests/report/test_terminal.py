@@ -25,8 +25,8 @@ def test_one_run_tells_of_its_miss_and_where_the_time_went():
     assert lines[0] == "fifo: 2 jobs and 2 tasks finished in 4s"
     assert "web 2 3s 3s 3s p50 < 2s MISSED (3s)" in lines
     assert "web: 1 failed" in lines
-    assert "web: p50 < 2s was missed by 3 of 3 jobs, 1 of them without success." in lines
-    assert lines[-2:] == ["stage waiting fetching paused running", "main 0s 0s 0s 2.33s"]
+    assert "web: p50 < 2s was missed by 3 of 3 jobs (1 did not succeed)." in lines
+    assert lines[-2:] == ["stage waiting fetching paused running", "main 0s 0s 0s 3s"]
 
 
 def test_a_comparison_groups_by_load_and_says_unstable():

@@ -41,9 +41,27 @@ def _describe(targets: tuple[Target, ...]) -> str:
     return ", ".join(map(str, targets)) or BEST_EFFORT
 
 
-def latencies(jobs: Array) -> Array:
-    """Seconds from submission to success, to the microsecond. Infinite without success."""
-    return np.where(jobs["outcome"] == DONE, np.round(jobs["end"] - jobs["arrived"], 6), np.inf)
+def _durations(jobs: Array) -> Array:
+    """Seconds from submission to end, to the microsecond."""
+    seconds: Array = np.round(jobs["end"] - jobs["arrived"], 6)
+    return seconds
+
+
+class _Sample:
+    """Every so many of the numbers offered, thinned as they come to stay within `most`."""
+
+    def __init__(self, most: int) -> None:
+        self.kept: Array = np.empty(0, np.intp)
+        self._most = most
+        self._step = 1
+        self._seen = 0
+
+    def offer(self, numbers: Array) -> None:
+        self.kept = np.concatenate([self.kept, numbers[-self._seen % self._step :: self._step]])
+        self._seen += len(numbers)
+        while len(self.kept) > self._most:
+            self.kept = self.kept[::2]
+            self._step *= 2
 
 
 class Measured:
@@ -98,22 +116,22 @@ class Measured:
             )
             yield name, result, histogram(seconds)
 
-    def late_jobs(self, missed: list[tuple[str, TargetResult]], most: int) -> list[Array]:
-        """For each target, at most `most` of its late jobs, spread evenly over the run."""
+    def slow_jobs(self, missed: list[tuple[str, TargetResult]], most: int) -> list[Array]:
+        """For each target, at most `most` jobs that overran it, spread evenly over the run.
+
+        A job that failed quickly is late too, but it has nothing to tell about time.
+        """
         position = {name: index for index, name in enumerate(self._classes.names)}
-        samples: list[list[Array]] = [[] for _ in missed]
-        seen = [0] * len(missed)
+        samples = [_Sample(most) for _ in missed]
         for first, jobs, members in self._chunks():
-            seconds = np.where(self._is_undecided(jobs, members), 0, latencies(jobs))
+            overdue = (jobs["outcome"] == UNFINISHED) & ~self._is_undecided(jobs, members)
+            seconds = np.where(overdue, np.inf, _durations(jobs))
             order = np.argsort(members, kind="stable")
             edges = np.searchsorted(members[order], np.arange(len(position) + 1))
-            for index, (name, target) in enumerate(missed):
+            for sample, (name, target) in zip(samples, missed, strict=True):
                 own = order[edges[position[name]] : edges[position[name] + 1]]
-                late = own[seconds[own] > target.seconds]
-                step = target.late // most + 1
-                samples[index].append(late[-seen[index] % step :: step] + first)
-                seen[index] += len(late)
-        return [np.concatenate(sample) for sample in samples]
+                sample.offer(own[seconds[own] > target.seconds] + first)
+        return [sample.kept for sample in samples]
 
     def _chunks(self) -> Iterator[tuple[int, Array, Array]]:
         for first, jobs in self._columns.jobs():
@@ -132,7 +150,7 @@ class Measured:
 
     def _take_in(self, jobs: Array, members: Array) -> None:
         size = len(self._starts)
-        seconds, outcome = latencies(jobs), jobs["outcome"].copy()
+        seconds, outcome = _durations(jobs), jobs["outcome"].copy()
         done = outcome == DONE
         promised = jobs["promise"] == _PROMISED
         limits = self._promised_limits[members]
@@ -151,7 +169,7 @@ class Measured:
             "unfinished": outcome == UNFINISHED,
             "demoted": (limits > 0) & ~jobs["in_lane"] & (outcome != REFUSED),
             "promised": promised,
-            "promises_kept": promised & (seconds <= limits),
+            "promises_kept": promised & done & (seconds <= limits),
         }.items():
             self._counts[name] += np.bincount(members[chosen], minlength=size)
         self._undecided += np.bincount(members[self._is_undecided(jobs, members)], minlength=size)

@@ -128,7 +128,7 @@ def _measure_classes(
         results[name], histograms[name] = result, counts
     missed = [(name, t) for name, result in results.items() for t in result.targets if not t.met]
     if missed:
-        samples = measured.late_jobs(missed, LATE_JOBS_PER_TARGET)
+        samples = measured.slow_jobs(missed, LATE_JOBS_PER_TARGET)
         for (name, target), stages in zip(missed, time_went(columns, samples), strict=True):
             explained = replace(target, time_went=stages)
             targets = tuple(explained if t is target else t for t in results[name].targets)

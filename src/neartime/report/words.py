@@ -66,8 +66,8 @@ def miss(summary: Summary, name: str, target: TargetResult) -> str:
     subject = f"Target {name}" if name == target.target else f"{name}: {target.target}"
     if not summary.has_latencies:
         return f"{subject} was missed, because the backlog grows without end."
-    unsuccessful = result.submitted - result.jobs
-    detail = f", {unsuccessful:,} of them without success" if unsuccessful else ""
+    unsuccessful = min(result.submitted - result.jobs, target.late)
+    detail = f" ({unsuccessful:,} did not succeed)" if unsuccessful else ""
     jobs = count(result.submitted, "job")
     return f"{subject} was missed by {target.late:,} of {jobs}{detail}."
 

@@ -109,8 +109,10 @@ def distribution_chart(
     runs = [s for s in summaries if s.has_latencies and s.drawings.histograms.get(name)]
     if not runs:
         return None
-    curves = [_curve(run.drawings.histograms[name], run.classes[name]) for run in runs]
     targets = runs[0].classes[name].targets
+    if not targets and sum(run.classes[name].submitted for run in runs) == 1:
+        return None  # one job, with nothing to compare it to
+    curves = [_curve(run.drawings.histograms[name], run.classes[name]) for run in runs]
     y = percentile_axis(min(run.classes[name].submitted for run in runs))
     # The quickest few jobs would take up half of a logarithmic axis and tell nothing.
     firsts = [next((t for t, share in curve if share >= 5), curve[-1][0]) for curve in curves]
