@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 # Loaded on first use: Dask and SciPy take most of a second, and task processes need neither.
 _HOMES = {
     "Cluster": "neartime.api.cluster",
+    "Command": "neartime.api.commands",
+    "CommandError": "neartime.api.commands",
     "File": "neartime.api.inputs",
     "Job": "neartime.api.jobs",
     "TaskError": "neartime.api.tasks",
@@ -21,6 +23,8 @@ _HOMES = {
 
 __all__ = [
     "Cluster",
+    "Command",
+    "CommandError",
     "File",
     "InputError",
     "Job",
@@ -37,6 +41,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from neartime.api.capacity import plan_capacity
     from neartime.api.cluster import Cluster
+    from neartime.api.commands import Command, CommandError
     from neartime.api.inputs import File
     from neartime.api.jobs import Job
     from neartime.api.tasks import TaskError

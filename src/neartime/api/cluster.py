@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 from distributed import Client
 from msgspec.structs import replace
 
+from neartime.api.commands import Command, Pipeline
 from neartime.api.executor import Executor
 from neartime.api.futures import Calls, TaskFuture
 from neartime.api.inputs import File, own_modules_by_value
@@ -118,6 +119,22 @@ class Cluster:
         self._unfinished.add(submission.ended)
         submission.ended.add_done_callback(self._unfinished.discard)
         return Job(self.session, submission, calls, packed, stage)
+
+    def commands(
+        self,
+        *stages: Command,
+        target: Targets = None,
+        job_class: str | None = None,
+        name: str = "commands",
+        folder: str | Path = ".",
+        force: bool = False,
+    ) -> Pipeline:
+        """One job of commands, as in a jobs file in `folder`. With `force`, none is skipped."""
+        terms = self._terms(target, job_class)
+        pipeline = Pipeline(self.session, stages, name, terms, Path(folder), force)
+        self._unfinished.add(pipeline.submission.ended)
+        pipeline.submission.ended.add_done_callback(self._unfinished.discard)
+        return pipeline
 
     def files(self, pattern: str) -> list[File] | list[Path]:
         """The files that match, in name order. With no data folders they are plain paths."""

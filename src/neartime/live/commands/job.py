@@ -160,9 +160,13 @@ class CommandJob(Owner):
         key = (stage.name, index)
         end = self._latest.pop(key, None) or TaskEnd(stage.name, index, outcome)
         end.outcome, end.cause, end.ran = outcome, cause, key not in self._done
+        if not end.ran and (receipt := self._freshness.receipts.get(key)):
+            end.node = receipt.node
         self._listener.task_ended(end)
 
     def ended(self, job: JobRun) -> None:
+        for remade in self._latest.values():  # run again for a lost output, and told of before
+            remove_printed(remade)
         for node in self._visited if self._has_leftovers else ():
             self._transfers.submit(transfer.discard, self._nodes, node, self._home)
         self._transfers.shutdown(wait=False)

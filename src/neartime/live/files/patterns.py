@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from neartime.model.errors import InputError
 
 WILDCARD = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_MAGIC = re.compile(rf"{WILDCARD.pattern}|\*+|\?|\[[!^]?\]?[^\]/]*(?<![\[!^])\]")
+_MAGIC = re.compile(rf"{WILDCARD.pattern}|\*+|\?|\[[!^]?+[^/][^\]/]*\]")
 
 
 class Pattern:
