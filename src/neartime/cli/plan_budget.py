@@ -86,7 +86,8 @@ def _lines(answer: Budget) -> Iterator[str]:
         (only,) = answer.stages
         yield f"For {answer.target} with {count(only.tasks, 'task')}, each task's budget is:"
         yield f"  mean      {format_duration(only.mean)}, waiting included"
-        yield f"  variance  {only.variance:.3g} s² (deviation {format_duration(only.variance**0.5)})"
+        deviation = format_duration(only.variance**0.5)
+        yield f"  variance  {only.variance:.3g} s² (deviation {deviation})"
         if only.rate is not None:
             yield f"  rate      {only.rate:.3g} of a slot's speed"
     else:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # that the job found. A lone task is not stretched.
 _MARGIN: Final = 2.0
 _LONE_TASK_MARGIN: Final = 1.4
+_URGENT_MARGIN: Final = 1.1  # on the load that more urgent lanes have lately brought
 # A job that would wait less than this share of its target is never shed for its own wait.
 _SHORT_WAIT: Final = 0.1
 
@@ -75,6 +76,16 @@ class Admission:
                 account.promised.reprice(durations, durations.mean - before)
                 account.at_risk.reprice(durations, durations.mean - before)
 
+    def close(self, job: Job, claim: Claim) -> None:
+        claim.release()
+        missed = self.core.now - job.arrived > claim.target.seconds
+        for account in self.accounts:
+            # A job that was on time without a promise shows that the margin may be too wide.
+            if claim.backlog is account.promised or (
+                claim.backlog is account.at_risk and not missed
+            ):
+                account.learn(missed, claim.target.tail)
+
     def _verdict(self, job: Job, limit: float, forecast: Forecast, own: Account) -> Verdict:
         promise: Promise = "at risk"
         reason = ""
@@ -89,7 +100,10 @@ class Admission:
                 return _turned_down(job, promise, reason)
 
         wait = self._wait(forecast, own)
-        fits = wait * (_MARGIN if job.size > 1 else _LONE_TASK_MARGIN) <= forecast.spare
+        margin = own.caution * (_MARGIN if job.size > 1 else _LONE_TASK_MARGIN)
+        # Sharing also stretches a job that could fill the cluster by itself.
+        stretch = min(wait, forecast.work / self.core.cluster.slots) if job.size > 1 else 0.0
+        fits = wait * margin + stretch <= forecast.spare
         if not fits and wait > _SHORT_WAIT * limit:
             reason = reason or (
                 f"It would wait about {format_duration(wait)} for work that is as urgent or more,"
@@ -125,7 +139,9 @@ class Admission:
             if account.rank <= own.rank:
                 work += account.promised.left(self.core.now) + account.at_risk.left(self.core.now)
                 width += account.promised.slots + account.at_risk.slots
-        left_to_lane = max(slots - own.urgent_slots, slots * (1.0 - USABLE_SHARE))
+        left_to_lane = max(
+            slots - _URGENT_MARGIN * own.urgent_slots(), slots * (1.0 - USABLE_SHARE)
+        )
         lane_width = forecast.width + own.promised.slots + own.at_risk.slots
         if width <= slots and lane_width <= left_to_lane:
             return 0.0
@@ -168,9 +184,10 @@ class Admission:
         backlog = own.at_risk if verdict.treatment == "lane" else self._shed
         if verdict.promise == "promised":
             backlog = own.promised
+            job.tail_ratio = forecast.tail_ratio
             tail = max(0.0, forecast.safe - forecast.typical)
             own.promise(self.core.now + forecast.target.seconds, tail)
-        job.claim = Claim(backlog)
+        job.claim = Claim(backlog, forecast.target)
         for step in job.outline:
             width = step.tasks * step.needs.slots
             job.claim.add(self.history.of(step.needs), width, unit(step.needs))
@@ -180,7 +197,8 @@ class Admission:
         own.offered += forecast.work
         for account in self.accounts:
             if account.rank > own.rank:
-                account.urgent_slots += forecast.work / account.memory
+                account.urgent_work += forecast.work
+                account.urgent_jobs += 1
                 if verdict.treatment == "lane":
                     account.pushed_back += forecast.work
 
@@ -192,7 +210,9 @@ class Admission:
             position += account.rank < rank
         new = Account(rank, self.core.now)
         for urgent in self.accounts[:position]:
-            new.urgent_slots += urgent.offered / max(self.core.now - urgent.opened, new.memory)
+            age = self.core.now - urgent.opened
+            new.urgent_work += urgent.offered * new.memory / max(age, new.memory)
+            new.unseen = min(new.unseen, max(0.0, 1.0 - age / new.memory))
         self.accounts.insert(position, new)
         return new
 

@@ -1,6 +1,7 @@
 """The work that admitted jobs have left, kept as running sums so that reading it costs nothing."""
 
 from neartime.core.durations import Durations
+from neartime.model.targets import Target
 
 
 class Backlog:
@@ -45,8 +46,9 @@ class Backlog:
 class Claim:
     """One job's part of a backlog."""
 
-    def __init__(self, backlog: Backlog) -> None:
+    def __init__(self, backlog: Backlog, target: Target) -> None:
         self.backlog = backlog
+        self.target = target  # the one that it was judged by
         self._units: dict[Durations, float] = {}
         self._slots = 0
 

@@ -139,7 +139,7 @@ class Core:
         self.now = now
         self.shares.close(job)
         if job.claim is not None:
-            job.claim.release()
+            self.admission.close(job, job.claim)
 
     def submit(self, now: float, tasks: list[Task]) -> None:
         """Take in ready tasks. Follow with `advance`, as after every event."""

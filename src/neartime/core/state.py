@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 NEVER: Final = float("inf")
 UNLIMITED: Final = 1 << 60
+_LEAST_SLACK_SHARE: Final = 0.125
 
 # A task's states. It moves down this list, and back and forth between running and paused.
 NEW: Final = 0
@@ -122,6 +123,7 @@ class Job:
         # Whoever opens a job with a target sets this first. Admission works out the rest.
         self.outline: tuple[Step, ...] = ()
         self.claim: Claim | None = None
+        self.tail_ratio = 1.0  # if promised: how many times its estimate a task is allowed to take
         self.refused = False
         self.lane = _NO_LANE
         self.owner = _NO_OWNER
@@ -241,8 +243,15 @@ class Task:
         """How long it can still wait, or stay paused, and end within its budget."""
         if self.job.limit == NEVER:
             return NEVER
-        left = self.estimate() * self.kind.slowdowns[self.level] - self.seconds_run(now)
-        return self.due - now - max(left, 0.0)
+        expected = self.estimate() * self.kind.slowdowns[self.level]
+        ran = self.seconds_run(now)
+        slack = self.due - now - max(expected - ran, 0.0)
+        if self.job.tail_ratio == 1.0 or slack <= 0.0:
+            return slack
+        # A promise must hold for a slow task too. But one that will probably still end in time
+        # keeps some slack, or it would count as late.
+        cautious = self.due - now - max(expected * self.job.tail_ratio - ran, 0.0)
+        return max(cautious, slack * _LEAST_SLACK_SHARE)
 
     def label(self) -> str:
         return f"{self.job.name}/{self.stage}/{self.index}"

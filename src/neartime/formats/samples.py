@@ -38,7 +38,7 @@ def read_samples(path: Path | str, column: str = "", unit: str = "") -> list[flo
         unit = named[1]
     scale = _seconds_in(unit or "s")
 
-    samples = []
+    samples: list[float] = []
     for line, cells in chain([first], rows):
         if len(cells) != width:
             found = f"{len(cells)} values, and line {first[0]} has {width}"

@@ -53,17 +53,16 @@ class Ledger:
         done: dict[tuple[str, int], tuple[Input, ...]] | None = None,
     ) -> JobRun:
         """Take in a job. `done` maps tasks that need not run again to their outputs."""
-        size = 0
-        for stage_spec in spec.stages:
-            size += len(stage_spec.tasks)
-        job = JobRun(self.log.job_count, spec, size, now)
-        job.stages = [StageRun(job, stage_spec) for stage_spec in spec.stages]
-        order = job.stages
-        if len(job.stages) != 1 or spec.stages[0].after or spec.stages[0].follows:
+        job = JobRun(self.log.job_count, spec, 0, now)
+        order = job.stages = [StageRun(job, stage_spec) for stage_spec in spec.stages]
+        for stage in order:
+            job.size += stage.size
+        job.unsettled = job.size
+        if len(order) != 1 or order[0].spec.after or order[0].spec.follows:
             order = link_stages(job)
-        if spec.terms.targets:
+        if job.terms.targets:
             self._budget(job, order, done)
-        self.log.add_job(spec.name, spec.terms, now)
+        self.log.add_job(job.name, job.terms, now)
         self.outlet.open_job(job)
         if done:
             by_name = {stage.name: stage for stage in job.stages}

@@ -12,6 +12,7 @@ from neartime.model.work import Input, JobSpec, StageSpec, TaskSpec
 # A task's state is one of these two, or else its outcome from `model.runlog`.
 BLOCKED: Final = 16
 READY: Final = 17
+_ONE_BLOCKED: Final = bytearray([BLOCKED])
 
 
 class JobRun(Job):
@@ -35,14 +36,15 @@ class StageRun:
         self.spec = spec
         self.name = spec.name
         self.size = len(spec.tasks)
-        self.states = bytearray([BLOCKED]) * self.size
+        self.states = _ONE_BLOCKED * self.size
         self.unsettled = self.size
         self.succeeded = 0
         self.opened_at = -1.0  # when every stage in `after` had succeeded
         self.released = 0  # tasks before this one have been looked at for release
         self.attempts: dict[int, Attempt] = {}  # those that the core has, by their id
         self.links: Links | None = None  # only in a job of several stages
-        self.repeatable = spec.needs.repeatable
+        self.needs = spec.needs
+        self.repeatable = self.needs.repeatable
         self.timed = self.repeatable  # whether the ledger has a use for its tasks' times
         self.setbacks: dict[int, Setbacks] | None = None  # by task
 
@@ -96,7 +98,7 @@ class Attempt(Task):
         arrived: float,
         due: float,
     ) -> None:
-        super().__init__(id, run.job, run.name, index, run.spec.needs, inputs, arrived, due)
+        super().__init__(id, run.job, run.name, index, run.needs, inputs, arrived, due)
         self.run = run
         self.spec = spec
         self.twin: Attempt | None = None  # the other copy of the task, while both are under way

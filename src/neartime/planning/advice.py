@@ -72,7 +72,7 @@ def advise(
         solved.scale - 1 if is_offered else None,
         dict(zip(LEVEL_NAMES, np.round(split, 6).clip(0).tolist(), strict=True)),
         beneficiaries,
-        _names(solved, given),
+        _names(solved, given.astype(float)),
         list(racks),
         _bottleneck(solved, imbalance, ceiling, 1 - split[LOCAL]),
         imbalance.misplaced,

@@ -229,4 +229,4 @@ def _notes(targets: Sequence[Target], graph: Graph, budgets: list[StageBudget]) 
         if target.percentile == 100:
             yield f"The deadline of {target} is planned to hold for {1 - target.tail:.0%} of jobs."
     if len(budgets) > 1 and (unknown := [b.name for b in budgets if b.rate is None]):
-        yield f"Stages with no known time, such as {unknown[0]!r}, are taken to be of average length."
+        yield f"Stages with no known time, such as {unknown[0]!r}, count as average ones."

@@ -74,7 +74,8 @@ class Measured:
         each = tails / tasks
         rank = np.searchsorted(self._tails, each, side="right") - 1
         beyond_samples = np.maximum(self._tails[0] / each, 1.0) ** self._power
-        return self._caution * self._bounds[np.maximum(rank, 0)] * beyond_samples
+        times: Floats = self._caution * self._bounds[np.maximum(rank, 0)] * beyond_samples
+        return times
 
     def moments(self, tasks: int) -> tuple[float, float]:
         chances = np.diff(np.linspace(0, 1, self.count + 1) ** tasks)
