@@ -33,6 +33,10 @@ def test_an_eagle_job_of_15_tasks_is_not_taken_for_swf(read):
     assert read("0 15 1" + " 1" * 15).format == "Eagle"
 
 
+def test_one_damaged_row_does_not_change_the_format(read):
+    assert read("0 3 1 1 1 1\n0 9 1 1 1 1\n").format == "Eagle"
+
+
 def test_swf_without_a_header_is_not_taken_for_eagle(read):
     assert read("".join(f"1 {at} -1 9 1{' -1' * 13}\n" for at in (15, 16))).format == "SWF"
 
@@ -70,6 +74,19 @@ def test_a_listing_says_where_the_files_of_a_trace_are(save):
     locations = read_locations(save("/in/raw,n3\n/in/other,n2", "where.csv"), CLUSTER)
     job = read_trace(save(TRACES["WfFormat"]), {}, CLUSTER, locations).jobs[0]
     assert job.stages[0].tasks[0].inputs[0].holders == ("n3",)
+
+
+def test_a_listing_that_a_trace_has_no_use_for_is_reported(save):
+    locations = read_locations(save("a,n3", "where.csv"), CLUSTER)
+    assert "unused" in read_trace(save(TRACES["Eagle"]), {}, CLUSTER, locations).notes[0]
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_swim_reads_the_same_after_a_spreadsheet(save, delimiter):
+    rows = [line.split() for line in TRACES["SWIM"].splitlines()]
+    cells = [[f'"{cell}.0"' if cell.isdigit() else f'"{cell}"' for cell in row] for row in rows]
+    resaved = "\n".join(map(delimiter.join, cells))
+    assert understood_trace(save(resaved)) == understood_trace(save(TRACES["SWIM"]))
 
 
 def test_modelled_replicas_are_distinct_and_even():
@@ -163,6 +180,7 @@ def test_older_workflows_join_tasks_by_name(read, key, runtime, size):
         ("Alibaba", "M1,,j_3,1,Running,9,10,100,1", "number of instances is missing"),
         ("Alibaba", "M1,1,jöb,1,Terminated,9,10,100,1", "another row for this task"),
         ("Alibaba", "M1_1,1,j_3,1,Terminated,9,10,100,1", "wait for each other"),
+        ("Alibaba", ",1,j_3,1,Terminated,9,10,100,1", "has no name"),
         ("Alibaba", "M1,1,j_3", "expected the columns"),
     ],
 )
@@ -177,7 +195,7 @@ def test_a_row_that_cannot_be_used_is_counted_with_its_reason(read, name, row, r
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "holds no job"),
+        ("\n", "the file is empty"),
         ("; only a header", "holds no job"),
         ("hello", "not a known kind of trace"),
         (workflow(specification={"tasks": []}), "it has no run times"),

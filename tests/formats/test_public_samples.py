@@ -1,7 +1,6 @@
 """Real files from other tools, against facts that were worked out apart from our readers."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,7 @@ from neartime.formats.traces import read_trace, swim
 from neartime.model.errors import InputError
 from neartime.model.topology import Topology, flat_topology
 from neartime.model.work import dependency_order
-
-SHARED = Path(__file__).parents[3] / "shared"
+from tests.support.format_samples import SHARED
 
 
 def samples(index, *folders):

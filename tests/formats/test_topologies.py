@@ -69,6 +69,11 @@ def test_print_topology_gives_no_work_to_a_node_that_is_leaving(save):
     )
 
 
+def test_print_topology_may_be_pasted_with_no_break_spaces(save):
+    pasted = TOPOLOGIES["printTopology"].replace(" ", "\xa0")
+    assert understood_cluster(save(pasted)) == understood_cluster(save(TOPOLOGIES["printTopology"]))
+
+
 def test_print_topology_reports_a_line_that_it_cannot_use(save):
     config = load_config([save("Rack: /r\n10.0.0.1:1 (a)\n10.0.0.2 b\n")])
     assert "skipped 1 row" in config.notes[0]
@@ -113,6 +118,8 @@ def test_our_tables_add_settings_to_a_foreign_topology(save):
         ("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2", "already defined on line 1"),
         ("SwitchName=a Switches=b", "the switch 'b' is not defined"),
         ("SwitchName=a Switches=b\nSwitchName=b Switches=a", "lies under itself"),
+        ('SwitchName="a Nodes=n1', "line 1: expected Key=value"),
+        ("\ufeff\n", "the file is empty"),
         ("SwitchName=a", "it lists no nodes"),
         ("n1 /r1\nN1 /r2", "line 2: 'N1' is in both /r1 and /r2"),
         ("n1 /r1\nn2 /r1\nn3", "line 3: expected a host and then its rack"),

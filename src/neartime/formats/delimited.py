@@ -2,18 +2,20 @@
 
 import csv
 from collections.abc import Iterator
+from itertools import islice
 
-from neartime.formats.source import Source
+from neartime.formats.source import Source, numbered_lines
 
 
-def delimiter_of(head: str) -> str:
+def _delimiter_of(head: str) -> str:
     """The commonest of comma, semicolon and tab in the first lines."""
-    return max(",;\t", key=head[:2000].count)
+    lines = [line for _, line in islice(numbered_lines(head), 20)]
+    return max(",;\t", key="".join(lines).count)
 
 
 def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     """The rows that aren't empty, each with its line number. A cell doesn't span lines."""
-    delimiter = delimiter_of(source.head)
+    delimiter = _delimiter_of(source.head)
     for number, block in source.blocks():
         rows = csv.reader(block.split("\n"), delimiter=delimiter, skipinitialspace=True)
         try:

@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from io import DEFAULT_BUFFER_SIZE, BufferedIOBase, BufferedReader
 from itertools import chain
@@ -27,6 +28,8 @@ class Source:
         self._chunks = chain([first], rest)
         if b"\0" in first:
             raise InputError(f"{path}: not UTF-8 text; save it as UTF-8, plain or gzipped")
+        if not first.removeprefix(BOM_UTF8).strip() and len(first) < _CHUNK_BYTES:
+            raise InputError(f"{path}: the file is empty")
         # Enough to tell the format by. It may end in the middle of a character.
         self.head = _with_line_feeds(first[:_HEAD_BYTES].decode("utf-8-sig", errors="replace"))
 

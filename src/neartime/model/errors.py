@@ -16,4 +16,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {nearest[0]!r}?"
     if not names:
         return "There are none."
-    return f"Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    shown = [name if name.isprintable() else repr(name) for name in names[:20]]
+    return f"Known: {', '.join(shown)}{', ...' if len(names) > 20 else ''}."

@@ -1,6 +1,7 @@
 """From the files and flags that users give to something that can be simulated."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, Final
 
@@ -85,9 +86,12 @@ def _load_replay(
     targets: Sequence[str],
 ) -> Replay:
     seconds = None if cutoff is None else parse_duration(cutoff)
-    trace = read_trace(path, config.classes, config.topology, listing)
+    usual = copy(config)
+    _assume_cluster(usual, slots)
+    trace = read_trace(path, config.classes, config.topology, listing, usual.topology)
     config.notes += trace.notes
-    if not config.topology.nodes and (hosts := holders_in(trace.jobs)):
+    names_nodes = trace.format == "native" and not config.topology.nodes
+    if names_nodes and (hosts := holders_in(trace.jobs)):
         _declare(config, map(Node, hosts))
         _set_slots(config, slots)
         config.notes.append(

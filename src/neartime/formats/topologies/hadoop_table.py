@@ -10,8 +10,9 @@ from neartime.model.limits import MAX_CONFIG_BYTES
 from neartime.model.topology import Node
 
 # Ambari writes `host=/rack`. A rack without a slash is one that the script puts a prefix on.
+_HOST = r"""[^\s=/,;"'()\[\]{}]++"""
 _ROW = re.compile(
-    r"((?:[\w.:-]++[\s=]++){1,8})(/[^\s=]*+)|((?:[\w.:-]++\s++){1,2})([\w.-][\w./-]*+)"
+    rf"((?:{_HOST}[\s=]++){{1,8}})(/[^\s=]*+)|((?:{_HOST}\s++){{1,2}})({_HOST}(?:/{_HOST})*+)"
 )
 
 

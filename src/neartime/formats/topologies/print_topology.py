@@ -8,8 +8,8 @@ from neartime.formats.topologies.layout import Layout
 from neartime.model.limits import MAX_CONFIG_BYTES
 from neartime.model.topology import Node
 
-_RACK = re.compile(r"^[ \t]*+Rack:[ \t]*+(/.*)", re.IGNORECASE | re.MULTILINE)
-_NODE = re.compile(r"\[?([\w.:-]+)\]?:[0-9]++\s*+(?:\(([^()\s]++)\))?\s*+([A-Za-z_ ]*+)")
+_RACK = re.compile(r"^[^\S\n]*+Rack:[^\S\n]*+(/.*)", re.IGNORECASE | re.MULTILINE)
+_NODE = re.compile(r"\[?([\w.:-]+)\]?:[0-9]++\s*+(?:\(([^()\s]++)\))?\s*+([A-Za-z_\s]*+)")
 
 
 def recognises(head: str) -> bool:

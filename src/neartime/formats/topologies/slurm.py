@@ -13,7 +13,7 @@ from neartime.model.limits import MAX_CONFIG_BYTES, MAX_NESTING, MAX_NODES
 from neartime.model.topology import Node
 
 _SIGNS = re.compile(r"^[ \t]*(switchname|blockname)[ \t]*=", re.IGNORECASE | re.MULTILINE)
-_SETTING = re.compile(r'\s*+(\w++)\s*+=\s*+(?:"([^"]*+)"|(?!\w++=)(\S++))')
+_SETTING = re.compile(r'\s*+(\w++)\s*+=\s*+(?:"([^"]*+)"|(?!\w++=)([^\s"]++))')
 _KEYS = {
     key.lower(): key
     for key in ("SwitchName", "BlockName", "Nodes", "Switches", "LinkSpeed", "BlockSizes")

@@ -27,6 +27,7 @@ _BY_LINES: dict[str, tuple[Callable[[str], bool], _Reader]] = {
     "Alibaba": (alibaba.recognises, alibaba.read),
 }
 _LINES_TO_JUDGE_BY = 200
+_WITH_UNPLACED_FILES = ("SWIM", "WfFormat")
 
 
 class Trace(Struct, frozen=True):
@@ -41,21 +42,28 @@ def read_trace(
     classes: Mapping[str, Terms] | None = None,
     topology: Topology | None = None,
     locations: Locations | None = None,
+    assumed: Topology | None = None,
 ) -> Trace:
     """Read a whole trace.
 
     Pass the `topology` whenever there is one. Holders are then checked against it and named as it
     names them, and files that the trace doesn't place are placed on it, or as `locations` says.
+    Where it has no nodes, `assumed` stands in, for every format that names no nodes of its own.
     """
     source = Source(Path(path))
+    name, read = _recognise(source)
     topology = topology or Topology()
+    if assumed and not topology.nodes and name != "native":
+        topology = assumed
     placement = Placement(topology, locations.files if locations else {})
     reading = Reading(source, classes or {}, topology, placement)
-    name, read = _recognise(source)
     jobs = sorted(read(reading), key=attrgetter("at"))
     if not jobs:
-        raise reading.remarks.nothing_left(f"job that can be replayed, read as a {name} trace")
-    return Trace(name, jobs, reading.remarks.skipped, reading.remarks.sentences())
+        raise reading.remarks.nothing_left(f"job that can be replayed, read in the {name} format")
+    notes = reading.remarks.sentences()
+    if locations and name not in _WITH_UNPLACED_FILES:
+        notes.append(f"{path}: this {name} trace leaves no file to place, so the listing is unused")
+    return Trace(name, jobs, reading.remarks.skipped, notes)
 
 
 def _recognise(source: Source) -> tuple[str, _Reader]:

@@ -59,6 +59,9 @@ def _rows_by_job(reading: Reading) -> dict[str, dict[str, _Row]]:
             skip(f"expected the columns {', '.join(_COLUMNS)}", number)
             continue
         name, instances, job, task_type, _, start, end, cpu, memory = pick(cells)
+        if not name or not job:
+            skip("the task or the job has no name", number)
+            continue
         rows = jobs.setdefault(job, {})
         if name in rows:
             skip("the job has another row for this task", number)
@@ -74,7 +77,7 @@ def _rows_by_job(reading: Reading) -> dict[str, dict[str, _Row]]:
             skip(flaw, number)
             rows[name] = _Row(number, 0, 0.0, 0.0, Needs())
         else:
-            needs = needs_of(name[:1], task_type, cpu, memory, reading.slots_for(cores, number))
+            needs = needs_of(name[:1], task_type, cores, memory, reading.slots_for(cores, number))
             rows[name] = _Row(number, int(count), began, ended - began, needs)
     return jobs
 
@@ -89,9 +92,9 @@ def _flaw(count: float, start: float, end: float) -> str:
     return "" if count >= 1 else "the number of instances is missing"
 
 
-def _needs(role: str, task_type: str, cpu: str, memory: str, slots: int) -> Needs:
+def _needs(role: str, task_type: str, cores: float, memory: str, slots: int) -> Needs:
     # Recurring work asks for the same resources each time.
-    return Needs(f"{role}, type {task_type}, cpu {cpu}, memory {memory}", slots)
+    return Needs(f"{role}, type {task_type}, {cores:g} cores, memory {memory}", slots)
 
 
 def _job(name: str, rows: dict[str, _Row], reading: Reading) -> JobSpec | None:

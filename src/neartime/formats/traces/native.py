@@ -46,7 +46,7 @@ def read(reading: Reading) -> Iterator[JobSpec]:
                     raise reading.source.error(number, error) from None
                 except JSON_ERRORS as error:
                     problem = describe_json_error(error, dict.fromkeys(KEYS))
-                    raise reading.source.error(number, f"{problem}\n  {line[:200]!r}") from None
+                    raise reading.source.error(number, f"{problem} (in {line[:120]!r})") from None
         yield from jobs
 
 

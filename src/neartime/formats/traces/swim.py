@@ -1,8 +1,10 @@
 """SWIM's MapReduce workloads: each job's bytes read, shuffled and written, but no task or time."""
 
+import re
 from collections.abc import Iterator
 from math import ceil
 
+from neartime.formats.delimited import read_rows
 from neartime.formats.traces.alike import Alike, BlockReads, repeated
 from neartime.formats.traces.reading import TOO_MANY_TASKS, Reading
 from neartime.model.limits import MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
@@ -14,23 +16,24 @@ BYTES_PER_REDUCE = 2**30
 BYTES_PER_SECOND = 32 * 2**20
 START_SECONDS = 1.0
 
+# A name, five numbers, and perhaps a path.
+_SIGNS = re.compile(
+    r'[^\s,;0-9][^\t,;]{0,200}?(?:[\s,;"]++[0-9][0-9.eE+]*+){5}[\s,;"]*+(?:[^\s0-9].*)?'
+)
 _MAP, _REDUCE = Needs("map"), Needs("reduce")
 
 
 def recognises(line: str) -> bool:
-    fields = line.split()
-    return len(fields) >= 6 and all(map(str.isdigit, fields[3:6])) and not fields[0][0].isdigit()
+    return _SIGNS.fullmatch(line) is not None
 
 
 def read(reading: Reading) -> Iterator[JobSpec]:
-    for number, line in reading.source.lines():
-        if line[0] == "#":
-            continue
-        row = line.split("\t" if "\t" in line else None, 7)
+    for number, row in read_rows(reading.source):
         try:
-            at, taken, shuffled, written = float(row[1]), int(row[3]), int(row[4]), int(row[5])
-        except (ValueError, IndexError):
-            expected = "job, submit time, gap, and whole bytes of input, shuffle and output"
+            at = float(row[1])
+            taken, shuffled, written = int(float(row[3])), int(float(row[4])), int(float(row[5]))
+        except (ValueError, IndexError, OverflowError):
+            expected = "job, submit time, gap, and bytes of input, shuffle and output"
             reading.remarks.skip(f"expected {expected}", number)
             continue
         if not 0 <= at <= MAX_TRACE_SECONDS or min(taken, shuffled, written) < 0:
@@ -42,10 +45,10 @@ def read(reading: Reading) -> Iterator[JobSpec]:
         ):
             raise reading.source.error(number, TOO_MANY_TASKS)
 
-        name = row[0].strip()
+        name = row[0]
         maps = ceil(taken / BYTES_PER_MAP) or 1
         task = _task((taken + (shuffled or written)) / maps)
-        file = row[6].strip() if len(row) > 6 else ""
+        file = row[6] if len(row) > 6 else ""
         reads = BlockReads(reading.placement, file or name, taken // maps) if taken else None
         stages: tuple[StageSpec, ...] = (StageSpec("map", Alike(task, maps, reads), _MAP),)
         if shuffled:
