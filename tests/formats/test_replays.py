@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from neartime.cli.main import main
+from neartime.simulation.loading import load_source
 from tests.support.format_samples import LOCATIONS, SHARED, TRACES
 
 
@@ -37,10 +38,10 @@ def test_simulate_finds_them_too_and_reports_the_block_that_it_lacks(listed, sav
     assert "'10.0.0.2'" in notes
 
 
-def test_the_files_of_a_trace_are_placed_on_the_cluster_that_is_assumed(save, tmp_path):
-    run("simulate", "--trace", save(TRACES["SWIM"]), "--record", tmp_path / "native")
-    first_job = json.loads((tmp_path / "native").read_text(encoding="utf-8").splitlines()[0])
-    assert len(first_job["stages"][0]["tasks"][0]["inputs"][0]["on"]) == 3
+def test_the_files_of_a_trace_are_placed_on_the_cluster_that_a_planner_assumes(save):
+    source = load_source(trace=save(TRACES["SWIM"]))
+    holders = next(source.jobs(None, 0)).stages[0].tasks[0].inputs[0].holders
+    assert len(set(holders) & {node.name for node in source.topology.nodes}) == 3
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the public traces are absent")
