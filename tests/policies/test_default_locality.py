@@ -97,3 +97,20 @@ def test_slowdowns_are_learned_for_each_kind_of_task():
 
     assert engine.core.estimates.kind("scan").slowdowns[3] == pytest.approx(4, rel=0.05)
     assert engine.core.estimates.kind("other").slowdowns[3] == 2
+
+
+def test_every_idle_node_helps_once_the_holder_has_stalled():
+    jobs = [
+        job("stuck", 1, 1000.0, on=["n1"]),
+        job("scan", 5, 1.0, at=0.5, on=["n1"], kind="stuck", estimate=1.0),
+    ]
+    rows = of(play(nodes(6), jobs, speeds=remote_costs(10)), "scan")
+
+    assert len({row.worker for row in rows}) == 5
+    assert makespan(rows) < 30
+
+
+def test_a_short_queue_at_a_holder_that_is_getting_on_is_left_to_it():
+    rows = play(nodes(4), [job("scan", 16, 1.0, on=["n1"])], speeds=remote_costs(10))
+
+    assert makespan(rows) <= 16

@@ -40,6 +40,14 @@ class Shares:
             name = job.terms.job_class
             self._held_by_class[name] = max(0, self._held_by_class.get(name, 0) + slots)
 
+    def held_up_to(self, last: Lane) -> int:
+        """Slots held by a lane and by the more urgent ones."""
+        held = 0
+        for lane in self.lanes:
+            if lane.rank <= last.rank:
+                held += lane.held
+        return held
+
     def kept_from(self, job: Job) -> int:
         """Free slots that the job must leave for other classes."""
         kept = 0

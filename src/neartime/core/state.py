@@ -197,6 +197,10 @@ class Task:
         """Expected seconds at local speed."""
         return self.given_estimate or self.kind.seconds
 
+    def is_guess(self) -> bool:
+        """Whether the estimate rests on nothing yet."""
+        return not self.given_estimate and not self.kind.finished
+
     def level_at(self, worker: Worker) -> int:
         """The level of the farthest input."""
         parts = self.parts

@@ -4,16 +4,18 @@ from typing import Final
 
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Job, Task, Worker
+from neartime.model.levels import LOCAL
 from neartime.policies.default.holds import Holds
+from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import eviction_on
 from neartime.policies.default.queues import LaneQueues, Line, Ticket
 from neartime.policies.default.urgency import urgency
 
 # All in mean task times. A unit of price counts as this much waiting.
 PRICE_WORTH: Final = 40.0
-FLAT_TOLL: Final = 2.0  # for any distance
-WASTE_TOLL: Final = 9.0  # times the share of the task's time that would go on distance
+TOLL: Final = 2.0  # times the share of the task's time that would go on distance
 _FAIR_PATIENCE: Final = 2.0  # times the seconds that distance would add
+_SOON: Final = 0.02  # not worth another wake-up
 # The jobs compared at one spot. With more than this waiting there, they take turns.
 _LINES_TRIED: Final = 32
 
@@ -32,6 +34,7 @@ class Chooser:
         self._best: Ticket | None = None
         self._best_score = 0.0
         self._best_slowdown = 1.0
+        self._looks_again = [0.0] * len(core.cluster.workers)  # when each worker is to be woken
 
     def may_start(self, task: Task, worker: Worker) -> bool:
         if not task.fits(worker) or self.holds.bars(task, worker):
@@ -44,7 +47,20 @@ class Chooser:
         kept = min(self.core.shares.kept_from(task.job), cluster.slots - task.slots)
         return cluster.free - task.slots >= kept or kept == 0
 
+    def worth_it_at(self, ticket: Ticket, worker: Worker, level: int) -> float:
+        """From when this worker should go that far for the task."""
+        now = self.core.now
+        if level == LOCAL or not ticket.homes or worker in ticket.task.homes:
+            return now
+        shadows = ticket.group.queues.shadows
+        opens = opening_time(self.core, ticket, level, shadows.duty(worker))
+        if opens <= now + _SOON * shadows.unit:
+            return now
+        ticket.opens_at = opens
+        return opens
+
     def choose(self, queues: LaneQueues, worker: Worker) -> Ticket | None:
+        queues.shadows.drain(self.core.now)
         self._compare(queues, queues.at_worker(worker), worker)
         for place in worker.places:
             self._compare(queues, queues.at_place(place), worker)
@@ -63,7 +79,7 @@ class Chooser:
                 del line.group.lines[line.spot]
             elif self._has_room(ticket.task, worker):
                 tried += 1
-                self._consider(ticket, worker, queues.shadows.unit)
+                self._consider(ticket, worker, line.level)
             position -= 1
         if position >= 0:
             lines[:] = lines[position + 1 :] + lines[: position + 1]
@@ -75,7 +91,8 @@ class Chooser:
             return False
         return eviction_on(self.core, task, worker) is not None
 
-    def _consider(self, ticket: Ticket, worker: Worker, unit: float) -> None:
+    def _consider(self, ticket: Ticket, worker: Worker, level: int) -> None:
+        unit = ticket.group.queues.shadows.unit
         task = ticket.task
         job = task.job
         slowdown = task.slowdown_at(worker)
@@ -83,7 +100,7 @@ class Chooser:
         if job.held == 0 and job.served_at > task.arrived:
             # There are more jobs than slots, so they go round in turn.
             age -= job.served_at - task.arrived
-        score = (age / unit + PRICE_WORTH) / slowdown - _toll(slowdown)
+        score = (age / unit + PRICE_WORTH) / slowdown - TOLL * (1.0 - 1.0 / slowdown)
         best = self._best
         if best is None:
             first = True
@@ -97,8 +114,14 @@ class Chooser:
             first = False
         else:
             first = score > self._best_score
-        if first:
+        if not first:
+            return
+        opens = self.worth_it_at(ticket, worker, min(level, task.level_at(worker)))
+        if opens <= self.core.now:
             self._best, self._best_score, self._best_slowdown = ticket, score, slowdown
+        elif not self.core.now < self._looks_again[worker.index] <= opens:
+            self._looks_again[worker.index] = opens
+            self.core.wake_at(opens, worker)
 
     def _owed(self, job: Job, other: Job, extra_seconds: float) -> bool:
         """Whether fairness gives the slot to `job`, whose task would take so much longer here."""
@@ -106,10 +129,6 @@ class Chooser:
         behind = over_share(job) < over_share(other) if used == other_used else used < other_used
         # A job that has only just lost a slot may well get a nearer one.
         return behind and self.core.now - job.fed_at >= _FAIR_PATIENCE * extra_seconds
-
-
-def _toll(slowdown: float) -> float:
-    return 0.0 if slowdown <= 1.0 else FLAT_TOLL + WASTE_TOLL * (1.0 - 1.0 / slowdown)
 
 
 def over_share(job: Job) -> int:

@@ -1,31 +1,77 @@
-"""How long a task waits for a nearer slot before a farther level opens to it."""
+"""How long a task waits for a nearer slot before it takes a farther one.
 
-from neartime.core.cluster import Cluster
+It weighs what distance costs, to this task and to those that it keeps off the farther worker,
+against what waiting costs, to this task and to those that will queue behind it. Times are in
+mean task times. The constants come from a search over random clusters and loads.
+"""
+
+import math
+from typing import Final
+
+from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Task
+from neartime.model.levels import RACK
 from neartime.policies.default.queues import Ticket
 
+_LEAST_COST: Final = 1.4  # per unit of time lost to distance
+_FULL_CLUSTER_COST: Final = 6.0  # on top, as the last slots fill
+_BUSY_WORKER_COST: Final = 0.125
+_FOLLOWERS_WEIGHT: Final = 0.4
+_SHORT_QUEUE: Final = 2.0  # times the time lost to distance
+_HASTE: Final = 0.6
+# An unknown kind is taken to last at least its age so far over this, so cheap levels still open.
+_DOUBT: Final = 4.0
 
-def opening_time(ticket: Ticket, level: int, cluster: Cluster) -> float:
+
+def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
+    """When the task will take a worker at that level, given how busy its own tasks keep it."""
     task = ticket.task
-    if not ticket.homes:
-        return task.arrived
-    slowdown = slowdown_from_home(task, level)
-    busy = 1.0 - cluster.free / cluster.slots
-    # On a busy cluster, time lost to distance also delays other tasks.
-    wait = (slowdown - 1.0) * (1.0 + 2.0 * busy * busy * busy * busy)
-    if max(ticket.backlog, ticket.ahead) >= slowdown - 1.0:
-        wait = wait / ticket.price - ticket.ahead
-    seconds = wait * ticket.group.queues.shadows.unit
+    queues = ticket.group.queues
+    slowdown = _slowdown_from_home(task, level)
+    lost = slowdown - 1.0
+    cost = lost * (_LEAST_COST + _cost_to_others(core, ticket, slowdown, duty))
+
+    # A queue at busy homes outlives this task, and more so the more workers share it.
+    crowd = ticket.crowd if level == RACK else ticket.rack_crowd
+    burden = 1.0 + _FOLLOWERS_WEIGHT * ticket.duty / (1.0 - ticket.duty + 2.0 / crowd)
+
+    since, wait = task.arrived, cost
+    if max(queues.shadows.lowest_backlog(ticket.homes), queues.ahead(ticket) * burden) < lost:
+        # The homes will get to it sooner, unless they have stalled.
+        since = max(since, queues.last_start(ticket))
+    elif max(ticket.backlog, ticket.ahead * burden) >= _SHORT_QUEUE * lost:
+        wait = _HASTE * (cost / math.sqrt(ticket.price) - ticket.ahead * burden)
+    opens = since + wait * _unit(core, ticket)
+
     if task.job.limit < NEVER:
         spare = task.due - task.arrived - task.estimate() * slowdown
         if spare > 0.0:
-            seconds = min(seconds, spare / 2.0)
-    return task.arrived + seconds
+            return min(opens, task.arrived + spare / 2.0)
+    return opens
 
 
-def slowdown_from_home(task: Task, level: int) -> float:
-    """How many times longer the task takes at that distance from its homes than at one."""
+def _cost_to_others(core: Core, ticket: Ticket, slowdown: float, duty: float) -> float:
+    # Less urgent work doesn't count, as it can be paused or made to wait.
+    full = min(1.0, core.shares.held_up_to(ticket.task.job.lane) / core.cluster.slots)
+    # The worker's own tasks pile up for as long as it is away, unless they have other holders.
+    pile_up = duty * duty / (1.06 - duty) * slowdown * math.sqrt(slowdown) / len(ticket.homes)
+    return _FULL_CLUSTER_COST * math.pow(full, 10.0) + _BUSY_WORKER_COST * pile_up
+
+
+def _slowdown_from_home(task: Task, level: int) -> float:
     slowdown = task.kind.slowdowns[level]
     if task.parts is None:
         return slowdown
     return max(1.0, slowdown / task.slowdown_at(task.homes[0]))
+
+
+def _unit(core: Core, ticket: Ticket) -> float:
+    task = ticket.task
+    unit = ticket.group.queues.shadows.unit
+    if not task.is_guess():
+        return unit
+    # Nothing of its kind has finished, so it takes longer than those that are still running.
+    for other in ticket.homes[0].running:
+        if other.kind is task.kind:
+            unit = max(unit, other.seconds_run(core.now) / _DOUBT)
+    return unit

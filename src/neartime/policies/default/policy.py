@@ -8,15 +8,17 @@ from neartime.core.state import NEVER, WAITING, Lane, Place, Task, Worker
 from neartime.core.turns import LONGEST_PAUSE_SECONDS, TURN_SHARE
 from neartime.model.levels import LEVEL_NAMES, REMOTE
 from neartime.model.reasons import Fact, Reason
-from neartime.policies.default.choice import Chooser, note_share, queue_key
+from neartime.policies.default.choice import PRICE_WORTH, Chooser, note_share, queue_key
 from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import Eviction, eviction_among, eviction_in, eviction_on
+from neartime.policies.default.prices import Shadows
 from neartime.policies.default.queues import LaneQueues, Ticket
 from neartime.policies.default.urgency import outranks, urgency
 from neartime.policies.default.waits import why_waiting
 
 _IDLE_TRIED: Final = 6
+_DUTY_WEIGHT: Final = 3.0
 
 _WHY: Final = {
     "idle-holder": "A node with its data had a free slot.",
@@ -27,6 +29,14 @@ _WHY: Final = {
     "held": "The node had been emptied for it.",
     "least-share": "More urgent work had filled the cluster for long, so it was given a turn.",
 }
+
+
+class _SecondLook:
+    """A task that passed up the idle workers of some places, for now."""
+
+    def __init__(self, ticket: Ticket, places: list[Place]) -> None:
+        self.ticket = ticket
+        self.places = places
 
 
 class Neartime(Policy):
@@ -46,11 +56,12 @@ class Neartime(Policy):
     def arrived(self, task: Task) -> None:
         queues = self._queues(task.job.lane)
         shadows = queues.shadows
-        shadows.tick(self.core.now, task)
+        shadows.observe(task)
+        shadows.drain(self.core.now)
         if not task.homes:
             self._open_levels(self._enqueue(task, queues, 1.0, 0.0))
             return
-        worker = self._freest(task, task.homes, queues, len(task.homes))
+        worker = self._freest(task, task.homes, queues, len(task.homes), None)
         backlog = shadows.lowest_backlog(task.homes)
         price = shadows.charge(task)
         if worker is not None:
@@ -74,7 +85,9 @@ class Neartime(Policy):
                 continue
             ticket = self._most_urgent(worker)
             paused = _next_to_resume(worker, core.now) if worker.paused else None
-            if paused is not None and (ticket is None or not self._stays_paused(paused, ticket)):
+            if paused is not None and (
+                ticket is None or not outranks(ticket.task, paused, core.now)
+            ):
                 if paused.slots > worker.free:
                     return
                 core.resume(paused)
@@ -90,11 +103,14 @@ class Neartime(Policy):
         if isinstance(token, Ticket):
             if token.task.state == WAITING:
                 self._open_levels(token)
+        elif isinstance(token, _SecondLook):
+            if token.ticket.task.state == WAITING:
+                self._take_idle(token.ticket, token.places)
         elif isinstance(token, Worker):
             self.core.refill(token)
 
     def finished(self, task: Task) -> None:
-        self._queues(task.job.lane).shadows.tick(self.core.now, task)
+        self._queues(task.job.lane).shadows.observe(task)
         note_share(task.job, self.core.now, task.slots)
 
     def withdrawn(self, task: Task) -> None:
@@ -139,7 +155,7 @@ class Neartime(Policy):
         ticket.opens_at = NEVER
         for place in ticket.homes[0].places:
             if ticket.opened < place.level <= ticket.task.reach:
-                opens_at = opening_time(ticket, place.level, self.core.cluster)
+                opens_at = opening_time(self.core, ticket, place.level, 0.0)
                 ticket.opens_at = min(ticket.opens_at, max(opens_at, self.core.now))
         if ticket.opens_at < NEVER:
             self.core.wake_at(ticket.opens_at, ticket)
@@ -147,20 +163,32 @@ class Neartime(Policy):
     def _open_levels(self, ticket: Ticket) -> None:
         """Open the next level: take an idle slot there, or make one, or else join its lines."""
         task = ticket.task
-        queues = ticket.group.queues
         places = self._next_places(ticket)
-        for place in places:
-            worker = self._freest(task, place.idle, queues, _IDLE_TRIED)
-            if worker is not None:
-                self._start(task, worker, "level-opened" if task.holders else "idle", ticket)
-                return
+        if self._take_idle(ticket, places):
+            return
         for place in places if task.job.limit < NEVER else []:
             if self._evict(task, eviction_in(self.core, task, place)):
                 return
         for place in places:
-            queues.join_place(ticket, place)
+            ticket.group.queues.join_place(ticket, place)
         if ticket.homes:
             self._await_next_level(ticket)
+
+    def _take_idle(self, ticket: Ticket, places: list[Place]) -> bool:
+        task = ticket.task
+        queues = ticket.group.queues
+        queues.shadows.drain(self.core.now)
+        worker: Worker | None = None
+        for place in places:
+            worker = self._freest(task, place.idle, queues, _IDLE_TRIED, worker)
+        if worker is None:
+            return False
+        opens = self.chooser.worth_it_at(ticket, worker, places[0].level)
+        if opens > self.core.now:
+            self.core.wake_at(opens, _SecondLook(ticket, places))
+            return False
+        self._start(task, worker, "level-opened" if task.holders else "idle", ticket)
+        return True
 
     def _next_places(self, ticket: Ticket) -> list[Place]:
         places: list[Place] = []
@@ -176,29 +204,27 @@ class Neartime(Policy):
         return places
 
     def _freest(
-        self, task: Task, workers: list[Worker], queues: LaneQueues, tries: int
+        self, task: Task, workers: list[Worker], queues: LaneQueues, tries: int, best: Worker | None
     ) -> Worker | None:
         """Of the first few that have room, the one that other tasks are least likely to need."""
-        best: Worker | None = None
-        best_load = NEVER
+        best_load = NEVER if best is None else _load(task, best, queues.shadows)
         position = len(workers) - 1
         while position >= 0 and tries > 0:
             worker = workers[position]
             position -= 1
             if worker.free > 0 and self.chooser.may_start(task, worker):
                 tries -= 1
-                load = queues.shadows.backlog(worker) + 1.0 - worker.free / worker.slots
-                if task.parts is not None:
-                    load += task.slowdown_at(worker) * 100.0
+                load = _load(task, worker, queues.shadows)
                 if load <= best_load:
                     best, best_load = worker, load
         return best
 
     def _most_urgent(self, worker: Worker) -> Ticket | None:
         now = self.core.now
+        best_effort = self.core.shares.best_effort
         best: Ticket | None = None
         for queues in self.lanes:
-            if queues.waiting == 0 or (best is not None and queues is self._best_effort()):
+            if queues.waiting == 0 or (best is not None and queues.lane is best_effort):
                 continue
             ticket = self.chooser.choose(queues, worker)
             if ticket is not None and (
@@ -206,12 +232,6 @@ class Neartime(Policy):
             ):
                 best = ticket
         return best
-
-    def _best_effort(self) -> LaneQueues:
-        return self._queues(self.core.shares.best_effort)
-
-    def _stays_paused(self, paused: Task, ticket: Ticket) -> bool:
-        return outranks(ticket.task, paused, self.core.now)
 
     def _serve_starved(self, urgent: Task, worker: Worker) -> bool:
         """Credit the lanes that `urgent` is about to pass, and start a task of one that is due."""
@@ -249,10 +269,12 @@ class Neartime(Policy):
         return True
 
     def _start(self, task: Task, worker: Worker, code: str, ticket: Ticket | None) -> None:
+        queues = self._queues(task.job.lane)
+        queues.started_at[worker.index] = self.core.now
+        if code != "least-share":
+            queues.served_at = self.core.now
         if ticket is not None:
             self._dequeue(ticket)
-            if code != "least-share":
-                ticket.group.queues.served_at = self.core.now
         if self.core.explains:
             self.core.start(task, worker, code, _WHY[code], _facts(ticket))
         else:
@@ -260,6 +282,16 @@ class Neartime(Policy):
         task.job.served_at = self.core.now
         note_share(task.job, self.core.now, 0)
         self.holds.started(task)
+
+
+def _load(task: Task, worker: Worker, shadows: Shadows) -> float:
+    load = (
+        shadows.backlog(worker) + _DUTY_WEIGHT * shadows.duty(worker) - worker.free / worker.slots
+    )
+    if task.parts is None:
+        return load
+    # With several inputs, workers at one level differ in how much they would fetch.
+    return load + PRICE_WORTH * task.slowdown_at(worker)
 
 
 def _next_to_resume(worker: Worker, now: float) -> Task | None:

@@ -11,7 +11,10 @@ from neartime.core.cluster import Cluster
 from neartime.core.state import NEVER, Place, Task, Worker
 
 # A backlog of this many task times doubles a worker's cost.
-DOUBLING_BACKLOG: Final = 10.0
+DOUBLING_BACKLOG: Final = 8.0
+# Real tasks can't be packed as tightly as shadows, so a shadow counts a little extra.
+_PADDING: Final = 1.04
+_DUTY_MEMORY: Final = 25.0
 _UNIT_MEMORY_TASKS: Final = 200
 
 
@@ -23,15 +26,18 @@ class Shadows:
         self.unit = 1.0  # seconds
         self.clock = 0.0
         self.drained_at = [0.0] * len(cluster.workers)  # on `clock`, by worker
+        self._duties = [0.0] * len(cluster.workers)
+        self._charged_at = [0.0] * len(cluster.workers)
         self._ticked = now
         self._unit_tasks = 0
         self._heaps: dict[int, list[tuple[float, int]]] = {}  # by place; entries may be too low
 
-    def tick(self, now: float, task: Task) -> None:
-        """Drain the backlogs up to now, and let the task's estimate inform the unit."""
-        if task.given_estimate or task.kind.finished:
+    def observe(self, task: Task) -> None:
+        if not task.is_guess():
             self._unit_tasks = min(self._unit_tasks + 1, _UNIT_MEMORY_TASKS)
             self.unit += (task.estimate() - self.unit) / self._unit_tasks
+
+    def drain(self, now: float) -> None:
         self.clock += (now - self._ticked) / self.unit
         self._ticked = now
 
@@ -43,6 +49,14 @@ class Shadows:
         for worker in workers:
             lowest = min(lowest, self.backlog(worker))
         return lowest
+
+    def duty(self, worker: Worker) -> float:
+        """The share of recent time in which the worker had a backlog."""
+        duty = self._duties[worker.index]
+        since = self._charged_at[worker.index]
+        elapsed = self.clock - since
+        busy = min(elapsed, max(0.0, self.drained_at[worker.index] - since))
+        return duty + (busy - duty * elapsed) / (elapsed + _DUTY_MEMORY)
 
     def charge(self, task: Task) -> float:
         """Add the task to the shadow of its cheapest worker, and return its price."""
@@ -63,8 +77,10 @@ class Shadows:
                 there = task.slowdown_at(worker)
                 if there * self._strain(worker) < cost:
                     cheapest, slowdown, cost = worker, there, there * self._strain(worker)
-        size = task.estimate() / self.unit if task.given_estimate or task.kind.finished else 1.0
-        added = size * slowdown * task.slots / cheapest.slots
+        size = 1.0 if task.is_guess() else task.estimate() / self.unit
+        added = _PADDING * size * slowdown * task.slots / cheapest.slots
+        self._duties[cheapest.index] = self.duty(cheapest)
+        self._charged_at[cheapest.index] = self.clock
         self.drained_at[cheapest.index] = self.clock + self.backlog(cheapest) + added
         return max(1.0, cost / base / least_strain)
 

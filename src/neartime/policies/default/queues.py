@@ -25,7 +25,11 @@ class Ticket:
         self.price = price
         self.backlog = backlog  # the lowest shadow among its homes, before it came
         self.homes = task.homes
-        self.ahead = 0.0  # task times of work waiting at its least crowded home, with its own
+        # At the best of its homes, counting the task itself:
+        self.ahead = NEVER  # task times of work waiting
+        self.duty = 1.0
+        self.crowd = NEVER  # tasks waiting, scaled up to all its homes
+        self.rack_crowd = NEVER  # the same for their racks
         self.key = 0.0  # lower goes first
         self.opened = LOCAL  # the widest level whose lines it stands in
         self.opens_at = NEVER  # when the next level opens
@@ -72,8 +76,9 @@ class LaneQueues:
         self._workers = len(cluster.workers)
         self._spots: list[list[Line]] = [[] for _ in range(self._workers + len(cluster.places))]
         self._groups: dict[GroupKey, Group] = {}
-        # By worker: tasks waiting there, each shared among its homes.
-        self._crowd = [0.0] * self._workers
+        # By spot: tasks waiting there, each shared among its homes.
+        self._crowds = [0.0] * len(self._spots)
+        self.started_at = [0.0] * self._workers  # when each worker last took a task of the lane
 
     def group_of(self, task: Task) -> Group:
         job = task.job
@@ -90,8 +95,12 @@ class LaneQueues:
         self.waiting += 1
         ticket.group.tickets[ticket.task.id] = ticket
         self._count(ticket, 1.0)
-        ticket.ahead = self.least_crowd(ticket)
+        ticket.ahead = self.ahead(ticket)
+        homes = len(ticket.homes)
         for home in ticket.homes:
+            ticket.duty = min(ticket.duty, self.shadows.duty(home))
+            ticket.crowd = min(ticket.crowd, self._crowds[home.index] * homes)
+            ticket.rack_crowd = min(ticket.rack_crowd, self._crowds[self._rack(home)] * homes)
             self.join_worker(ticket, home)
 
     def leave(self, ticket: Ticket) -> None:
@@ -104,11 +113,17 @@ class LaneQueues:
             for line in group.lines.values():
                 line.heap.clear()
 
-    def least_crowd(self, ticket: Ticket) -> float:
+    def ahead(self, ticket: Ticket) -> float:
         least = NEVER
         for home in ticket.homes:
-            least = min(least, self._crowd[home.index] / home.slots)
+            least = min(least, self._crowds[home.index] / home.slots)
         return least
+
+    def last_start(self, ticket: Ticket) -> float:
+        latest = 0.0
+        for home in ticket.homes:
+            latest = max(latest, self.started_at[home.index])
+        return latest
 
     def join_worker(self, ticket: Ticket, worker: Worker) -> None:
         self._join(ticket, worker.index, LOCAL)
@@ -131,4 +146,10 @@ class LaneQueues:
 
     def _count(self, ticket: Ticket, sign: float) -> None:
         for home in ticket.homes:
-            self._crowd[home.index] += sign * ticket.task.slots / len(ticket.homes)
+            share = sign * ticket.task.slots / len(ticket.homes)
+            self._crowds[home.index] += share
+            if home.rack >= 0:
+                self._crowds[self._rack(home)] += share
+
+    def _rack(self, worker: Worker) -> int:
+        return self._workers + worker.rack if worker.rack >= 0 else worker.index

@@ -1,7 +1,7 @@
 """Why a task is waiting, and what would release it."""
 
 from neartime.core.state import Task, Worker
-from neartime.model.levels import LEVEL_NAMES, REMOTE
+from neartime.model.levels import LEVEL_NAMES
 from neartime.model.reasons import Fact, Reason
 from neartime.model.units import format_duration, format_size
 from neartime.policies.default.choice import Chooser, over_share
@@ -19,7 +19,7 @@ def why_waiting(ticket: Ticket, chooser: Chooser) -> Reason:
     if ticket.held is not None:
         code = "held"
         text = f"{ticket.held.name} is being emptied for it, and it starts once it fits there."
-    elif any(chooser.may_start(task, worker) for worker in idle) and ticket.opened < REMOTE:
+    elif any(chooser.may_start(task, worker) for worker in idle):
         code = "nearer-slot"
         facts["opens_in"] = max(0.0, ticket.opens_at - core.now)
         text = (
