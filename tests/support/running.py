@@ -60,3 +60,12 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def pid_in(path):
+    """The process id that a task writes to this file."""
+    return int(until(lambda: path.exists() and path.read_text().strip()))
+
+
+def is_stopped(pid):
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
