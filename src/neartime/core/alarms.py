@@ -1,22 +1,21 @@
 """Things to attend to at a later time."""
 
-from heapq import heappop, heappush
+from typing import cast
 
-from neartime.core.state import NEVER
+from neartime.core.heap import Entry, Heap
 
 
-class Alarms:
-    def __init__(self) -> None:
-        self.next = NEVER
-        self._heap: list[tuple[float, int, object]] = []
-        self._count = 0  # breaks ties in the order set
+class _Alarm(Entry):
+    def __init__(self, token: object) -> None:
+        super().__init__()
+        self.token = token
+
+
+class Alarms(Heap):
+    """`next` is the time of the first. Those set for one time ring in the order set."""
 
     def set(self, at: float, token: object) -> None:
-        self._count += 1
-        heappush(self._heap, (at, self._count, token))
-        self.next = min(self.next, at)
+        self.add(_Alarm(token), at)
 
     def pop(self) -> object:
-        token = heappop(self._heap)[2]
-        self.next = self._heap[0][0] if self._heap else NEVER
-        return token
+        return cast(_Alarm, self.take()).token

@@ -12,12 +12,13 @@ from typing import Final, cast
 
 from neartime.core.alarms import Alarms
 from neartime.core.driver import Driver
+from neartime.core.heap import Entry, Heap
 from neartime.core.policy import PolicyFactory
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, RUNNING, UNLIMITED, Task, Worker
 from neartime.jobs.ledger import WINDOW, Ledger
 from neartime.jobs.outlet import Outlet
-from neartime.jobs.records import Attempt, JobRun
+from neartime.jobs.records import Attempt, JobRun, StageRun
 from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, DONE, RunLog
 from neartime.model.topology import Node, PerLevel, Topology
@@ -25,6 +26,7 @@ from neartime.model.work import Input, JobSpec
 
 Action = Callable[["Engine"], object]
 
+_NO_STAGES: Final[list[StageRun]] = []
 _NO_OUTPUTS: Final[tuple[Input, ...]] = ()
 
 
@@ -58,6 +60,7 @@ class Engine:
         self.now = 0.0
         self.log = RunLog()
         self.open_jobs: dict[int, JobRun] = {}
+        self.keeps_stages = True  # whether a job that has ended still has its stages
         self.backlog = 0  # tasks of the open jobs
         self.overloaded = False  # whether the run stopped early
         self.executions: dict[int, Execution] = {}  # running and paused, by the task's id
@@ -66,7 +69,7 @@ class Engine:
         self._luck = Random(f"ticks {seed}")
         self._slowdowns = [1.0 / speed for speed in list(topology.speeds)]
         self._slow_nodes: dict[str, float] = {}
-        self._endings = _Endings()
+        self._endings = Heap()
         self._actions = Alarms()
         # The core and the ledger may not call each other back, so their messages wait here.
         self._verdicts: list[tuple[JobRun, Verdict]] = []
@@ -141,7 +144,7 @@ class Engine:
             if execution.position < 0:
                 execution.left *= change
             else:
-                self._end_in(execution, (execution.end - self.now) * change)
+                self._end_in(execution, (execution.key - self.now) * change)
 
     def _step(self, until: float) -> bool:
         ending = self._endings.next
@@ -153,7 +156,7 @@ class Engine:
         if time > self.now:
             self.now = time
         if ending == time:
-            execution = self._endings.pop()
+            execution = cast(Execution, self._endings.take())
             task = execution.task
             if task.stopping:
                 self.core.finish(self.now, task, CANCELLED, 0.0, "")
@@ -231,20 +234,17 @@ class Engine:
         self._endings.remove(execution)
         end = self.now + seconds
         # Rounding errors must not part events that fall on one tick.
-        execution.end = round(end / self._tick) * self._tick if self._tick else end
-        self._endings.add(execution)
+        self._endings.add(execution, round(end / self._tick) * self._tick if self._tick else end)
 
 
-class Execution:
-    """A task on an imaginary worker."""
+class Execution(Entry):
+    """A task on an imaginary worker. While it runs it is in the heap, keyed by its end."""
 
     def __init__(self, task: Attempt, fetch: float) -> None:
+        super().__init__()
         self.task = task
         self.fetch = fetch
-        self.end = 0.0  # while it runs
         self.left = 0.0  # seconds, while it is paused
-        self.order = 0  # breaks ties between equal ends
-        self.position = -1  # in the heap; -1 while it is paused
 
 
 class _Report:
@@ -264,7 +264,7 @@ class _Workers(Driver):
 
     def pause(self, task: Task) -> None:
         execution = self.engine.executions[task.id]
-        execution.left = execution.end - self.engine.now
+        execution.left = execution.key - self.engine.now
         self.engine._endings.remove(execution)
 
     def resume(self, task: Task) -> None:
@@ -320,62 +320,8 @@ class _ToCore(Outlet):
         del engine.open_jobs[job.id]
         engine.backlog -= job.size
         engine.core.close_job(engine.now, job)
-
-
-class _Endings:
-    """A binary heap of executions by their end. Unlike `heapq`, it can drop one that is paused."""
-
-    def __init__(self) -> None:
-        self.next = NEVER
-        self._heap: list[Execution] = []
-        self._count = 0
-
-    def add(self, execution: Execution) -> None:
-        self._count += 1
-        execution.order = self._count
-        self._heap.append(execution)
-        self._rise(execution, len(self._heap) - 1)
-        self.next = self._heap[0].end
-
-    def pop(self) -> Execution:
-        first = self._heap[0]
-        self.remove(first)
-        return first
-
-    def remove(self, execution: Execution) -> None:
-        hole = execution.position
-        if hole < 0:
-            return
-        execution.position = -1
-        heap = self._heap
-        last = heap.pop()
-        if last is not execution:
-            # The last one belongs near the bottom, so move the hole there first, as `heapq` does.
-            size = len(heap)
-            child = 2 * hole + 1
-            while child < size:
-                if child + 1 < size and _before(heap[child + 1], heap[child]):
-                    child += 1
-                self._put(heap[child], hole)
-                hole = child
-                child = 2 * hole + 1
-            self._rise(last, hole)
-        self.next = heap[0].end if heap else NEVER
-
-    def _rise(self, execution: Execution, hole: int) -> None:
-        while hole > 0:
-            above = (hole - 1) >> 1
-            parent = self._heap[above]
-            if not _before(execution, parent):
-                break
-            self._put(parent, hole)
-            hole = above
-        self._put(execution, hole)
-
-    def _put(self, execution: Execution, position: int) -> None:
-        self._heap[position] = execution
-        execution.position = position
-
-
-def _before(one: Execution, other: Execution) -> bool:
-    return one.end < other.end or (one.end == other.end and one.order < other.order)
+        if not engine.keeps_stages:
+            # With its cycles cut a job is freed at once, which halves the time of a run.
+            for stage in job.stages:
+                stage.links = None
+            job.stages = _NO_STAGES

@@ -41,6 +41,7 @@ class DataSet:
             raise InputError(f"{self._hot} hot blocks leave none of the {len(listed)} cold")
         self.holders = listed
         self.popularity = self._popularity()
+        self._uniform = not (table.weights or table.zipf or table.hot)
         self._cumulative = np.cumsum(self.popularity)[:-1]
 
     def inputs(self) -> Array:
@@ -55,6 +56,8 @@ class DataSet:
         return shares
 
     def choose(self, count: int, random: Generator) -> Array:
+        if self._uniform:
+            return random.integers(len(self.holders), size=count)
         return np.searchsorted(self._cumulative, random.random(count), side="right")
 
     def move(self, inputs: Array, random: Generator) -> None:

@@ -1,7 +1,9 @@
 """What scenarios and traces have in common: jobs for a cluster, at any rate, under any policy."""
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import ClassVar, Final, NamedTuple, Self
 
@@ -139,7 +141,9 @@ class Source(ABC):
             tick=settings.tick or 0.0,
         )
         inject(engine, self.tables.fault, self.topology, seed)
-        stable, warmup = self._play(engine, pace, seed, progress)
+        engine.keeps_stages = False
+        with _rare_collections():
+            stable, warmup = self._play(engine, pace, seed, progress)
         name = policy if isinstance(policy, str) else getattr(policy, "__name__", "custom")
         nodes = self.topology.nodes
         summary = summarize(engine.log, name, pace.load, nodes=nodes, warmup=warmup)
@@ -170,3 +174,14 @@ class Source(ABC):
             raise InputError(
                 f"a task needs {format_size(needs.memory)}, and the best offer is {best}"
             )
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run leaves few cycles, and at the usual thresholds would spend half its time on them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,7 +1,7 @@
 """One kind of job in a scenario, from which any number of jobs can be drawn."""
 
 from collections.abc import Callable, Iterable
-from itertools import pairwise, repeat
+from itertools import islice, repeat
 
 import numpy as np
 from msgspec import Struct
@@ -10,6 +10,7 @@ from numpy.random import Generator
 from neartime.formats.config.document import Key
 from neartime.formats.config.load import Config
 from neartime.formats.config.scenario import Bursts, ScenarioTables, Stage, Tasks
+from neartime.formats.samples import read_samples
 from neartime.model.columns import Array
 from neartime.model.errors import InputError, suggest
 from neartime.model.targets import Terms
@@ -34,6 +35,11 @@ class StageModel(Struct, frozen=True):
     def tasks(self) -> float:
         return sum(self.fan_outs) / len(self.fan_outs)
 
+    def sizes(self, jobs: int, random: Generator) -> Array:
+        if len(self.fan_outs) == 1:
+            return np.full(jobs, self.fan_outs[0])
+        return random.choice(self.fan_outs, jobs)
+
 
 class JobModel(Struct, frozen=True):
     terms: Terms
@@ -52,16 +58,19 @@ class JobModel(Struct, frozen=True):
         sizes: dict[str, Array] = {}
         columns = []
         for stage in self.stages:
-            sizes[stage.name] = counts = (
-                sizes[stage.follows] if stage.follows else random.choice(stage.fan_outs, len(times))
-            )
+            counts = sizes[stage.follows] if stage.follows else stage.sizes(len(times), random)
+            sizes[stage.name] = counts
             total = int(counts.sum())
             inputs = read(stage.data, total) if stage.data else repeat(())
             works = stage.work.draw(total, random).tolist()
-            tasks = tuple(map(TaskSpec, works, inputs, repeat(stage.output)))
-            edges = pairwise([0, *np.cumsum(counts).tolist()])
-            name, needs, after, follows = stage.name, stage.needs, stage.after, stage.follows
-            columns.append([StageSpec(name, tasks[a:b], needs, after, follows) for a, b in edges])
+            tasks = map(TaskSpec, works, inputs, repeat(stage.output))
+            by_job: Iterable[tuple[TaskSpec, ...]] = (
+                zip(tasks, strict=True)
+                if total == len(times)
+                else [tuple(islice(tasks, count)) for count in counts.tolist()]
+            )
+            rest = map(repeat, (stage.needs, stage.after, stage.follows))
+            columns.append(map(StageSpec, repeat(stage.name), by_job, *rest))
         stages = zip(*columns, strict=True)
         return list(map(JobSpec, repeat(""), stages, times.tolist(), repeat(self.terms)))
 
@@ -135,7 +144,6 @@ def _work(config: Config, table: Tasks, key: Key, tick: float | None) -> Work:
         raise config.error((*key, "work"), "expected a time of 1 to 1,000 ticks")
     if table.samples is None:
         return Work(distribution, table.work, table.cv or table.shape or tick or 0.0)
-    from neartime.formats.samples import read_samples
-
-    samples = np.asarray(read_samples(config.folder(*key, "samples") / table.samples))
+    path = config.folder(*key, "samples") / table.samples
+    samples = np.array(read_samples(path, str(table.column), table.unit))
     return Work("measured", float(samples.mean()), samples=samples)

@@ -102,6 +102,8 @@ class Tasks(_Checked):
     cv: Annotated[float, Field(gt=0, le=MAX_CV)] | None = None
     shape: Annotated[float, Field(gt=1, le=1000)] | None = None
     samples: Text | None = None
+    column: Text | int = ""  # of the samples
+    unit: str = ""
     data: str | None = None
     output: Size = 0
     slots: Slots = 1
@@ -113,6 +115,8 @@ class Tasks(_Checked):
     @model_validator(mode="after")
     def _check_work(self) -> Self:
         self._exclusive("samples", "distribution", "work")
+        if self.samples is None and (self.column or self.unit):
+            raise InputError("'column' and 'unit' describe 'samples', which is missing")
         for key, distribution in (("cv", "lognormal"), ("shape", "pareto")):
             if (key in self.model_fields_set) != (self.distribution == distribution):
                 raise InputError(f'{key!r} and distribution = "{distribution}" go together')
