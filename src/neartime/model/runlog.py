@@ -41,6 +41,8 @@ JOB: Final = struct.Struct("<" + "".join(JOB_COLUMNS.values()))
 
 _pack_stretch: Final = STRETCH.pack
 _pack_job: Final = JOB.pack
+_repack_job: Final = JOB.pack_into
+_PROMISE_CODES: Final = {promise: code for code, promise in enumerate(PROMISES)}
 _JOB_BYTES: Final = JOB.size
 
 
@@ -73,9 +75,9 @@ class RunLog:
     def end_job(
         self, job: int, terms: Terms, verdict: Verdict, outcome: int, arrived: float, end: float
     ) -> None:
-        promise = PROMISES.index(verdict.promise)
-        row = (self.terms[terms], promise, verdict.treatment == "lane", outcome, arrived, end)
-        JOB.pack_into(self.jobs, job * _JOB_BYTES, *row)
+        promise, in_lane = _PROMISE_CODES[verdict.promise], verdict.treatment == "lane"
+        offset = job * _JOB_BYTES
+        _repack_job(self.jobs, offset, self.terms[terms], promise, in_lane, outcome, arrived, end)
 
     def add_stretch(
         self,
