@@ -33,6 +33,9 @@ def extensions():
     modules = mypycify([*flags, *sources], opt_level="2", debug_level="0", group_name="neartime")
     for module in modules:
         module.optional = True
+        if sys.platform != "win32":
+            # Calls between exported functions could be neither inlined nor made directly.
+            module.extra_compile_args = [*module.extra_compile_args, "-fvisibility=hidden"]
     return modules
 
 
