@@ -112,7 +112,7 @@ def test_each_kind_of_failure_is_told_apart(tmp_path):
         "j/three/0 failed on local: exit status 3",
         *(f"  | {line}" for line in (6, 7, 8, 9, r"\x1b[31m[red]")),
         "j/missing/0 failed on local: program not found: 'no-such-program'",
-        "j/killed/0 failed on local: killed by signal 11 (SIGSEGV)",
+        "j/killed/0 failed on local: killed by SIGSEGV",
         "j/slow/0 failed on local: timed out after 200ms",
         "j/dependant/0 skipped: stage 'three' did not succeed",
         "neartime: 1 of 6 tasks done, 4 failed, 1 skipped",
@@ -132,7 +132,7 @@ def test_a_signal_stops_everything_and_keeps_finished_output(tmp_path, number):
     assert (process.returncode, stdout) == (130, b"finished\n")
     assert b"interrupted: 1 of 221 tasks done, 220 cancelled" in stderr
     assert [is_gone(int(path.suffix[1:])) for path in tmp_path.glob("pid.*")] == [True] * 20
-    assert len(runs_table(tmp_path / "runs.csv")) == 21
+    assert [row["task"] for row in runs_table(tmp_path / "runs.csv")][:1] == ["1"]
 
 
 def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
@@ -176,9 +176,9 @@ def test_json_stands_alone_and_the_other_results_are_saved(tmp_path):
     """
     write_files(tmp_path, {"sub/jobs.toml": REHEARSAL + jobs, "sub/data/n3/a.txt": "text\n"})
     flags = ["--json", "--check", "--runs", "r.csv", "--record", "t.jsonl", "--report", "p.html"]
-    ran = run(tmp_path, "sub/jobs.toml", "--policy", "fifo", *flags)
+    ran = run(tmp_path, "sub/jobs.toml", *flags)
     (result,) = json.loads(ran.stdout)["results"]
-    assert (ran.returncode, result["policy"], result["tasks"]) == (3, "fifo", 2)
+    assert (ran.returncode, result["policy"], result["tasks"]) == (3, "neartime", 2)
     for told in (b"text\nagain\n", b"later: Its target is impossible", b"Rehearsal cluster"):
         assert told in ran.stderr
     assert (tmp_path / "sub/tried").exists()

@@ -13,7 +13,8 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -93,29 +94,19 @@ class JobArguments(NamedTuple):
         return "command" in self.table or "shell" in self.table
 
     def requests(self, config: Config) -> list[JobRequest]:
-        """The file's jobs and the command's. With no command, the flags apply to the file's."""
-        from neartime.formats.config.jobs import read_jobs
+        from neartime.formats.config.requests import job_requests
 
-        jobs = read_jobs(config)
-        if self.has_command:
-            own = _request(self.table, config, _default_name(self.table), Path.cwd())
-            if any(job.name == own.name for job in jobs):
-                raise InputError(f"the file has a job named {own.name!r} too; give --name")
-            return [*jobs, own]
-        if not jobs:
-            raise InputError(f"{self.file}: there is no [[job]] in it, and no command follows --")
-        return [self._overridden(job, config) for job in jobs] if self.table else jobs
+        with keys_as_flags():
+            return job_requests(config, self.table, Path.cwd())
 
-    def _overridden(self, job: JobRequest, config: Config) -> JobRequest:
-        table = job.table.to_data()
-        replaced = {*self.table} - {"env"}
-        if replaced & {"class", "target"}:
-            replaced |= {"class", "target"}
-        for part in (table, *table.get("stage", ())):
-            for key in replaced:
-                part.pop(key, None)
-            part["env"] = part.get("env", {}) | self.table.get("env", {})
-        return _request(self.table | table, config, job.name, job.folder)
+
+@contextmanager
+def keys_as_flags() -> Iterator[None]:
+    """Have errors in the table name the flags that it was made from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"(?m)^job: (\w+(?=[.:\[]))?", _as_flag, str(error))) from None
 
 
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -211,21 +202,6 @@ def _trimmed(line: str) -> str:
     """Without the spaces or carriage return at its end, unless a file has just that name."""
     trimmed = line.rstrip(" \t\r")
     return line if trimmed != line and os.path.lexists(line) else trimmed
-
-
-def _default_name(table: dict[str, Any]) -> str:
-    program = Path(table["command"][0]).name if "command" in table else "shell"
-    return program if program and program.isprintable() else "job"
-
-
-def _request(data: dict[str, Any], config: Config, name: str, folder: Path) -> JobRequest:
-    from neartime.formats.config.jobs import JobRequest, JobTable
-
-    try:
-        table = JobTable.from_data(data, "")
-        return JobRequest(table.name or name, table, table.terms(config.classes), folder)
-    except InputError as error:
-        raise InputError(re.sub(r"(?m)^: (\w+(?=[.:\[]))?", _as_flag, str(error))) from None
 
 
 def _as_flag(key: re.Match[str]) -> str:

@@ -82,6 +82,11 @@ class Progress:
         self._output = output
         self._is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._is_drawn = False
+        self._beside_ours = [
+            stream
+            for stream in output.ends_in_mid_line
+            if os.path.sameopenfile(stream.fileno(), sys.stderr.fileno())
+        ]
         self.due = _REDRAW_SECONDS if self._is_live else _FIRST_LINE_SECONDS
 
     def show(self, now: float, running: int) -> None:
@@ -116,14 +121,11 @@ class Progress:
         self.clear()
         if self._is_mid_line():
             _write("\n")
-            for stream in self._output.ends_in_mid_line:
+            for stream in self._beside_ours:
                 self._output.ends_in_mid_line[stream] = False
 
     def _is_mid_line(self) -> bool:
-        return any(
-            is_mid_line and (stream.fileno() == sys.stderr.fileno() or stream.isatty())
-            for stream, is_mid_line in self._output.ends_in_mid_line.items()
-        )
+        return any(self._output.ends_in_mid_line[stream] for stream in self._beside_ours)
 
 
 def _write(text: str) -> None:

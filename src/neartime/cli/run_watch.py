@@ -17,6 +17,7 @@ from neartime.live.session import Session
 from neartime.live.submission import Submission
 from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, DONE
+from neartime.model.targets import Terms
 from neartime.report.explain import verdict_text
 
 
@@ -34,6 +35,7 @@ class Watch:
         self.output = output
         self.news: SimpleQueue[str] = SimpleQueue()  # a line to say, or nothing but a wake-up
         self.interrupted = False
+        self.promised: set[Terms] = set()
         self._session = session
         firsts = accumulate((plan.size for plan in plans), initial=0)
         self._jobs = [
@@ -121,8 +123,13 @@ class _JobListener(Listener):
         self._firsts = {stage.name: at for stage, at in zip(plan.stages, firsts, strict=False)}
 
     def judged(self, verdict: Verdict) -> None:
-        if verdict.promise in ("at risk", "impossible") or verdict.treatment == "refused":
-            self._watch.news.put(f"{self._plan.name}: {verdict_text(verdict)}")
+        terms, promised = self._plan.request.terms, self._watch.promised
+        # Good news is told once for each class.
+        if verdict.promise == "none" or (verdict.promise == "promised" and terms in promised):
+            return
+        if verdict.promise == "promised":
+            promised.add(terms)
+        self._watch.news.put(f"{self._plan.name}: {verdict_text(verdict)}")
 
     def task_ended(self, end: TaskEnd) -> None:
         watch, position = self._watch, self._firsts[end.stage] + end.index

@@ -12,7 +12,7 @@ from neartime.formats.config.jobs import BUILT_IN_PLACEHOLDERS, JobRequest, Stag
 from neartime.live.commands.conflicts import check_outputs
 from neartime.live.commands.placeholders import INPUT_FORMS, PLACEHOLDER, fill, names_in
 from neartime.live.commands.plan import JobPlan, Product, Source, StagePlan
-from neartime.live.commands.shelf import Shelf, matching
+from neartime.live.commands.shelf import Listing, Shelf, matching
 from neartime.live.commands.shell import Script
 from neartime.live.commands.task import Command
 from neartime.live.files.node import Caller
@@ -37,6 +37,15 @@ def plan_jobs(jobs: Iterable[JobRequest], caller: Caller, nodes: Collection[Node
     return plans
 
 
+def plan_again(
+    job: JobRequest, listing: Listing, caller: Caller, nodes: Collection[Node]
+) -> JobPlan:
+    """The very tasks of the plan that had this listing, even if files have come and gone."""
+    plan = _Planner(job, Shelf(caller, nodes, job.folder, listing), nodes).plan()
+    check_outputs([plan], nodes)
+    return plan
+
+
 class _Planner:
     def __init__(self, job: JobRequest, shelf: Shelf, nodes: Collection[Node]) -> None:
         self._job = job
@@ -55,7 +64,7 @@ class _Planner:
             except InputError as error:
                 place = f", stage {name!r}" if self._job.table.stage else ""
                 raise InputError(f"job {self._job.name!r}{place}: {error}") from None
-        return JobPlan(self._job, self._stages, self._shelf.is_shared)
+        return JobPlan(self._job, self._stages, self._shelf.listing)
 
     def _plan_stage(self, table: StageTable) -> StagePlan:
         _check_room(table, self._nodes)

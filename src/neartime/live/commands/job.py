@@ -227,10 +227,9 @@ class CommandJob(Owner):
         stages = self.plan.by_dependency
         if any(stage.table.outputs for stage in stages.values()):
             sweep(self.plan.folder)
-        # One with named outputs counts as done only while they are still as it left them.
-        printed_only = [key for key in finished if not stages[key[0]].table.outputs]
+        kept = [key for key in finished if self._still_has_outputs(*key)]
         done: dict[TaskKey, tuple[Input, ...]] = dict.fromkeys(
-            [*self._freshness.receipts, *printed_only], ()
+            [*self._freshness.receipts, *kept], ()
         )
         for product in dict.fromkeys(self._awaited_products(done) if done else ()):
             key = (product.stage, product.task)
@@ -240,6 +239,12 @@ class CommandJob(Owner):
                 raise InputError(f"can't give {product.name!r} to a node: {error}") from None
             done[key] += (ref.as_input(),)
         return done
+
+    def _still_has_outputs(self, name: str, index: int) -> bool:
+        """Of those left on a node, only a receipt can tell."""
+        stage = self.plan.by_dependency[name]
+        paths = [self.plan.folder / output for output in stage.outputs(index).values()]
+        return not paths or (not stage.table.leave_in and all(map(Path.is_file, paths)))
 
     def _awaited_products(self, done: Mapping[TaskKey, object]) -> Iterator[Product]:
         stages = self.plan.by_dependency
@@ -266,7 +271,7 @@ class CommandJob(Owner):
         if receipt and stage.table.leave_in:
             left = left_folder(self.plan, stage, node) / product.name
             return ask(self._nodes, node, transfer.take_back, home, product.name, left)
-        source = self.plan.folder / product.name if receipt else stdout
+        source = self.plan.folder / product.name if stage.table.outputs else stdout
         return transfer.upload(self._nodes, node, home, product.name, source)
 
 

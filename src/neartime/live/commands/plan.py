@@ -1,7 +1,4 @@
-"""A job worked out against the files that there are: every task's inputs and outputs.
-
-A plan is plain data that pickles, so a job can be taken up again with the very same tasks.
-"""
+"""A job worked out against the files that there are: every task's inputs and outputs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +9,7 @@ from typing import NamedTuple, overload
 
 from neartime.formats.config.jobs import JobRequest, StageTable
 from neartime.live.commands.placeholders import fill, input_forms
+from neartime.live.commands.shelf import Listing
 from neartime.live.commands.task import Assignment, Command, placeholder_values, stdout_name
 from neartime.live.files.patterns import Pattern
 from neartime.live.files.refs import FileRef
@@ -176,7 +174,12 @@ class _TaskSpecs(Sequence[TaskSpec]):
 class JobPlan:
     request: JobRequest
     by_dependency: dict[str, StagePlan]  # every stage behind those that it waits for
-    is_shared: bool  # no node has a data folder, so all see the job's folder
+    listing: Listing  # with the request, all that it takes to make this plan again
+
+    @property
+    def is_shared(self) -> bool:
+        """No node has a data folder, so all see the job's folder."""
+        return self.listing.is_shared
 
     @property
     def name(self) -> str:

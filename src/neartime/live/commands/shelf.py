@@ -1,10 +1,14 @@
 """Where a job's inputs are looked for: on the nodes, or on the file system that they share."""
 
+import hashlib
+import json
 import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
+
+from msgspec import Struct
 
 from neartime.live.files.catalog import find_files
 from neartime.live.files.node import Caller
@@ -13,15 +17,25 @@ from neartime.live.files.refs import FileRef
 from neartime.model.topology import Node
 
 
+class Listing(Struct):
+    """What a shelf has found. Given it again, a shelf finds the same, whatever is there now."""
+
+    is_shared: bool
+    found: dict[str, list[str | FileRef]] = {}  # by a digest of what was looked for
+
+
 class Shelf:
-    def __init__(self, caller: Caller, nodes: Iterable[Node], folder: Path) -> None:
+    def __init__(
+        self, caller: Caller, nodes: Iterable[Node], folder: Path, listing: Listing | None = None
+    ) -> None:
         self._caller = caller
         self._holders = [node.name for node in nodes if node.data]
         self._folder = folder
+        self.listing = listing or Listing(is_shared=not self._holders)
 
     @property
     def is_shared(self) -> bool:
-        return not self._holders
+        return self.listing.is_shared
 
     @property
     def place(self) -> str:
@@ -31,6 +45,13 @@ class Shelf:
         """The files that match a pattern or have one of the names."""
         if not patterns and not names:
             return {}
+        question = hashlib.sha256(json.dumps([patterns, names]).encode()).hexdigest()[:16]
+        if question not in self.listing.found:
+            self.listing.found[question] = list(self._look(patterns, names).values())
+        found = self.listing.found[question]
+        return {file if isinstance(file, str) else file.name: file for file in found}
+
+    def _look(self, patterns: Sequence[str], names: Sequence[str]) -> Mapping[str, str | FileRef]:
         if not self.is_shared:
             return find_files(self._caller, self._holders, list(patterns), list(names))
         folder = str(self._folder)

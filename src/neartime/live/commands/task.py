@@ -3,7 +3,6 @@
 import os
 import secrets
 import shlex
-import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from neartime.live.files.loan import Loan
 from neartime.live.files.node import NodeFiles
 from neartime.live.files.refs import FileError, FileRef, UnreachableError
 from neartime.live.files.whole import install, read_pieces
+from neartime.live.processes.group import describe_exit
 from neartime.live.work import Result, Site, Stopped, Work
 from neartime.model.runlog import DONE, FAILED, LOST
 
@@ -174,10 +174,7 @@ class _Attempt:
             return f"program not found: {arguments[0]!r}"
         except OSError as error:
             return f"{arguments[0]!r} could not be started: {error.strerror}"
-        if status >= 0:
-            return f"exit status {status}" if status else ""
-        names = {number.value: number.name for number in signal.Signals}
-        return f"killed by signal {-status} ({names.get(-status, 'unnamed')})"
+        return describe_exit(status) if status else ""
 
     def _judge(self, cause: str, outputs: dict[str, Path]) -> str:
         """Add to the process's own verdict what it did to its inputs and outputs."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from neartime.live.files.folder import CHUNK_BYTES, Folder
 from neartime.live.files.refs import FileError
+from neartime.store.disk import sync
 
 STATE_FOLDER = ".neartime"
 _PARTIAL = f"{STATE_FOLDER}/partial"
@@ -45,6 +46,8 @@ def install(root: Path, contents: Mapping[str, Content]) -> None:
             os.utime(partial, ns=(content.modified, content.modified))
         for path, partial in staged.items():
             partial.replace(path)
+        for parent in {path.parent for path in staged}:
+            sync(parent)  # or a power cut could undo a success that has been recorded
     except OSError as error:
         names = ", ".join(map(repr, contents))
         raise FileError(f"can't write {names} in {root}: {error.strerror}") from None
