@@ -98,7 +98,7 @@ class Engine:
 
     def finish(self) -> None:
         """Play until every job has ended, or nothing more can happen."""
-        while self.open_jobs and self._step(NEVER):
+        while (self.open_jobs or self.executions) and self._step(NEVER):
             pass
 
     def run_until(self, time: float) -> None:
