@@ -20,7 +20,7 @@ class Durations:
         self.count = 0
         self.known = guess > 0.0
         self.mean = guess
-        self._recent: list[float] = []
+        self.recent: list[float] = []
         self._next_review = ENOUGH_TASKS
         self._sorted = [guess]
         self._tail_size = 0
@@ -28,9 +28,9 @@ class Durations:
 
     def add(self, duration: float) -> None:
         if self.count < _KEPT_TASKS:
-            self._recent.append(duration)
+            self.recent.append(duration)
         else:
-            self._recent[self.count % _KEPT_TASKS] = duration
+            self.recent[self.count % _KEPT_TASKS] = duration
         self.count += 1
         if self.count >= self._next_review:
             self._review()
@@ -45,10 +45,10 @@ class Durations:
         return threshold + self._tail_mean * math.log(self._tail_size / max(beyond, 1e-9))
 
     def _review(self) -> None:
-        size = len(self._recent)
+        size = len(self.recent)
         self._next_review = self.count + 1 + size // 4
         self.known = True
-        self._sorted = sorted(self._recent)
+        self._sorted = sorted(self.recent)
         self.mean = math.fsum(self._sorted) / size
         tail = self._tail_size = min(_TAIL_TASKS, size // 2)
         self._tail_mean = math.fsum(self._sorted[-tail:]) / tail - self._sorted[-tail - 1]

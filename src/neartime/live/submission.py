@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from concurrent.futures import Future
 
-from neartime.jobs.records import BLOCKED, READY, JobRun
+from neartime.jobs.records import BLOCKED, READY, JobRun, StageRun
 from neartime.live.owner import Owner
 from neartime.model.reasons import Reason
-from neartime.model.runlog import OUTCOME_NAMES, UNFINISHED
+from neartime.model.runlog import DONE, OUTCOME_NAMES, UNFINISHED
 from neartime.model.work import JobSpec
 from neartime.report.explain import JobStory, TaskStory, explain_job
+
+# The state and reasons of the attempts that the scheduler holds, by their ids.
+UnderWay = dict[int, tuple[str, list[Reason]]]
 
 
 class Submission:
@@ -25,16 +28,15 @@ class Submission:
         self.reasons: dict[tuple[str, int], list[Reason]] = {}
         self.causes: dict[tuple[str, int], str] = {}
 
-    def story(self, under_way: dict[int, tuple[str, list[Reason]]]) -> JobStory:
-        """`under_way` has the state and reasons of the attempts that the scheduler holds."""
+    def story(self, under_way: UnderWay) -> JobStory:
         job = self.job
         assert job is not None
         state = "running" if job.outcome == UNFINISHED else OUTCOME_NAMES[job.outcome]
         name = job.name or f"j{job.id + 1}"
-        return explain_job(name, state, job.verdict, self._task_stories(job, under_way))
+        return explain_job(name, state, job.verdict, self.task_stories(job, under_way))
 
-    def _task_stories(
-        self, job: JobRun, under_way: dict[int, tuple[str, list[Reason]]]
+    def task_stories(
+        self, job: JobRun, under_way: UnderWay, only: tuple[str, int] | None = None
     ) -> Iterator[TaskStory]:
         for stage in job.stages:
             current = {
@@ -43,6 +45,8 @@ class Submission:
             untold: dict[int, list[int]] = {}  # by state
             for index, code in enumerate(stage.states):
                 key = (stage.name, index)
+                if only is not None and key != only:
+                    continue
                 if index in current or key in self.reasons or key in self.causes:
                     state, latest = current.get(index) or (_state_name(code), [])
                     reasons = (*self.reasons.get(key, ()), *latest)
@@ -50,7 +54,20 @@ class Submission:
                 else:
                     untold.setdefault(code, [index, 0])[1] += 1
             for code, (first, count) in untold.items():
-                yield TaskStory(stage.name, first, _state_name(code), count=count)
+                reasons = (_why_blocked(stage, first),) if code == BLOCKED else ()
+                yield TaskStory(stage.name, first, _state_name(code), reasons, count=count)
+
+
+def _why_blocked(stage: StageRun, index: int) -> Reason:
+    links, since = stage.links, stage.job.arrived
+    awaited = [s.name for s in links.after if s.succeeded < s.size] if links else []
+    if links and links.follows and links.follows.states[index] != DONE:
+        awaited.append(f"{links.follows.name}/{index}")
+    if not awaited:
+        return Reason(since, "window", "It is released as earlier tasks of its stage end.")
+    names = ", ".join(awaited)
+    text = f"It depends on {names}, and is released when that has succeeded."
+    return Reason(since, "dependency", text, {"awaits": names})
 
 
 def _state_name(code: int) -> str:

@@ -54,7 +54,17 @@ def load_config(
         source = Source(path)
         if not read_foreign_topology(source, layout):
             config.add(source.text(MAX_CONFIG_BYTES), path)
+    return _interpret(config, layout)
 
+
+def parse_config(text: str, path: Path) -> Config:
+    """Read the TOML of a file that somebody else has opened."""
+    config = Config()
+    config.add(text, path)
+    return _interpret(config, Layout())
+
+
+def _interpret(config: Config, layout: Layout) -> Config:
     # Imported here because pydantic takes a tenth of a second.
     from neartime.formats.config.cluster import ClusterTables, build_classes, build_topology
 
