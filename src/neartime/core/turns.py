@@ -66,6 +66,8 @@ class Turns:
                 self.core.pause(other, task)
         # With a blocked task that refuses to be paused, this overbooks the worker for one turn.
         self._resume(task, LONGEST_PAUSE_SECONDS if blocked else TURN_SHARE * (now - task.since))
+        # A wider task may have given way, and left slots over.
+        self.core.refill(worker)
 
     def _resume(self, task: Task, seconds: float) -> None:
         self.core.resume(task, "turn", "It had been paused for long enough to be given a turn.")
