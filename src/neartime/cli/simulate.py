@@ -69,6 +69,7 @@ def simulate(
         results,
         results.log,
         jobs=sweep.jobs(results.log) if results.log else (),
+        classes=source.config.classes,
         title=subject.name if subject else "Uniform reads of one-second tasks",
         note=f"Simulated on {len(nodes):,} nodes with {source.slots:,} slots in all.",
     )

@@ -17,13 +17,13 @@ from neartime.model.errors import InputError
 from neartime.model.limits import MAX_CV, MAX_NODES, MAX_RUNS, MAX_TASKS_PER_JOB
 from neartime.model.units import parse_duration, parse_rate
 from neartime.policies.registry import DEFAULT_POLICY, load_policy
-from neartime.report.summary import Summary
+from neartime.report.summary import Summary, merge
 from neartime.simulation.clusters import resized
 from neartime.simulation.demand import Demand, OutOfReach, measure_demand
 from neartime.simulation.loading import File, check_count, load_source
 from neartime.simulation.runners import Runner, Trial, open_runner
 from neartime.simulation.source import Pace, Progress, Source
-from neartime.simulation.sweep import MAX_SEED, amount, as_list, pooled
+from neartime.simulation.sweep import MAX_SEED, amount, as_list
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -169,7 +169,10 @@ class Sizing:
 
         nodes = source.topology.working_nodes
         widest = max(node.slots or 1 for node in nodes)
-        too_few = min(math.floor(demand.busy_slots / widest), MAX_NODES - 1)
+        too_few = math.floor(demand.busy_slots / widest)
+        if too_few >= MAX_NODES:
+            busy = f"the jobs keep {demand.busy_slots:,.0f} slots busy"
+            raise InputError(f"{busy}, which takes more than the limit of {MAX_NODES:,} nodes")
         # With this many, jobs hardly ever meet, so more would not help.
         plenty = 16 * (demand.busy_slots + demand.largest_job) * len(nodes) / source.slots
         most = min(max(math.ceil(plenty), 2 * len(nodes)), MAX_NODES)
@@ -206,7 +209,7 @@ class Sizing:
         summaries = runner(source, trials, lambda _: None)
         self._tried += 1
         progress(self._tried / max(_EXPECTED_TRIALS, self._tried + 1))
-        return pooled(summaries)
+        return merge(summaries)
 
 
 def _rate_to_carry(source: Source, rate: str | float | None) -> float | None:

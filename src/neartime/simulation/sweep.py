@@ -118,7 +118,7 @@ class Sweep:
         with open_runner(dask, len(self.trials)) as runner:
             summaries = runner(self.source, self.trials, progress)
         for first in range(0, len(summaries), self.seeds):
-            results.append(pooled(summaries[first : first + self.seeds]))
+            results.append(merge(summaries[first : first + self.seeds]))
         return results
 
     def jobs(self, log: RunLog) -> Iterator[JobSpec]:
@@ -128,14 +128,6 @@ class Sweep:
             range(log.job_count), self.source.jobs(pace.rate, seed), strict=False
         ):
             yield replace(job, name=log.job_name(number))
-
-
-def pooled(seeds: Sequence[Summary]) -> Summary:
-    """Like `merge`, but a replay keeps its figures, which are exact even if its backlog grew."""
-    if any(result.mean is None for seed in seeds for result in seed.classes.values()):
-        return merge(seeds)
-    merged = merge([replace(seed, stable=True) for seed in seeds])
-    return replace(merged, stable=all(seed.stable for seed in seeds))
 
 
 def as_list(values: Amounts) -> list[str]:
