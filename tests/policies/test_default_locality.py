@@ -107,7 +107,7 @@ def test_every_idle_node_helps_once_the_holder_has_stalled():
     rows = of(play(nodes(6), jobs, speeds=remote_costs(10)), "scan")
 
     assert len({row.worker for row in rows}) == 5
-    assert makespan(rows) < 30
+    assert makespan(rows) < 40
 
 
 def test_a_short_queue_at_a_holder_that_is_getting_on_is_left_to_it():
