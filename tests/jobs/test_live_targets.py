@@ -39,7 +39,7 @@ def test_every_stage_of_a_job_with_a_target_passes_bulk_work(tmp_path):
 
 def test_an_impossible_deadline_is_flagged_and_the_job_still_runs(tmp_path):
     jobs = "".join(
-        f'[[job]]\nname = "in-{due}"\ntarget = {due}\nestimate = "2s"\ncommand = ["echo", "{due}"]\n'
+        f'[[job]]\nname = "in-{due}"\ntarget = {due}\nestimate = 2\ncommand = ["echo", "{due}"]\n'
         for due in (30, 7, 5, 1)
     )
     write_files(tmp_path, {"jobs.toml": jobs})

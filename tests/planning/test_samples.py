@@ -40,6 +40,8 @@ def test_times_read_the_same_however_they_are_saved(read, text, options):
         ("1\nslow\n", {}, "line 2: 'slow' is not a task's time"),
         ("-1\n2\n", {}, "line 1: '-1'"),
         ("nan\n2\n", {}, "line 1: 'nan'"),
+        ("id,duration\na,n/a\nb,2\n", {}, "line 2: 'n/a' is not"),
+        ("id,duration\na,1\nTotal,1\n", {}, "line 3: a total"),
         ("0\n0\n", {}, "every time in it is zero"),
         ("a,time\n1,2\n", {"column": "tiem"}, "Did you mean 'time'"),
         ("1 2\n", {"column": "3"}, "no column 3"),

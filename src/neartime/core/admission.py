@@ -45,7 +45,7 @@ class Admission:
         self.core = core
         self.history = History()
         self.accounts: list[Account] = []  # the most urgent first
-        self._shed = Backlog()  # read by nothing; its jobs' tasks still teach their times
+        self._impossible = Backlog()  # read by nothing; its jobs' tasks still teach their times
 
     def judge(self, job: Job) -> Verdict:
         if not job.terms.targets:
@@ -181,16 +181,9 @@ class Admission:
         return True
 
     def _book(self, job: Job, verdict: Verdict, forecast: Forecast, own: Account) -> None:
-        backlog = own.at_risk if verdict.treatment == "lane" else self._shed
-        if verdict.promise == "promised":
-            backlog = own.promised
-            job.tail_ratio = forecast.tail_ratio
-            tail = max(0.0, forecast.safe - forecast.typical)
-            own.promise(self.core.now + forecast.target.seconds, tail)
-        job.claim = Claim(backlog, forecast.target)
-        for step in job.outline:
-            width = step.tasks * step.needs.slots
-            job.claim.add(self.history.of(step.needs), width, unit(step.needs))
+        # Jobs shed for load teach nothing: of their tasks, only the short ones get to finish.
+        if verdict.treatment == "lane" or verdict.promise == "impossible":
+            self._claim(job, verdict, forecast, own)
         if verdict.promise == "impossible" and verdict.treatment != "lane":
             return
         # Shed jobs count as load too, or looser lanes would never give back the room they took.
@@ -201,6 +194,18 @@ class Admission:
                 account.urgent_jobs += 1
                 if verdict.treatment == "lane":
                     account.pushed_back += forecast.work
+
+    def _claim(self, job: Job, verdict: Verdict, forecast: Forecast, own: Account) -> None:
+        backlog = own.at_risk if verdict.treatment == "lane" else self._impossible
+        if verdict.promise == "promised":
+            backlog = own.promised
+            job.tail_ratio = forecast.tail_ratio
+            tail = max(0.0, forecast.safe - forecast.typical)
+            own.promise(self.core.now + forecast.target.seconds, tail)
+        job.claim = Claim(backlog, forecast.target)
+        for step in job.outline:
+            width = step.tasks * step.needs.slots
+            job.claim.add(self.history.of(step.needs), width, unit(step.needs))
 
     def _account(self, rank: int) -> Account:
         position = 0

@@ -36,13 +36,17 @@ class Durations:
             self._review()
 
     def quantile(self, share: float) -> float:
-        """Past the times seen, the tail goes on as an exponential fitted to the longest ones."""
+        """Past the times seen, the tail goes on midway between an exponential and a power law."""
         size = len(self._sorted)
         beyond = size * (1.0 - share)
         if beyond >= self._tail_size:
             return self._sorted[min(int(size * share), size - 1)]
         threshold = self._sorted[size - self._tail_size - 1]
-        return threshold + self._tail_mean * math.log(self._tail_size / max(beyond, 1e-9))
+        rarer = self._tail_size / max(beyond, 1e-9)
+        light = threshold + self._tail_mean * math.log(rarer)
+        # A Pareto tail of this power has the same mean as the longest few.
+        power = self._tail_mean / (threshold + self._tail_mean) if self._tail_mean > 0.0 else 0.0
+        return math.sqrt(light * max(light, threshold * math.pow(rarer, power)))
 
     def _review(self) -> None:
         size = len(self.recent)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 NEVER: Final = float("inf")
 UNLIMITED: Final = 1 << 60
-_LEAST_SLACK_SHARE: Final = 0.125
+_LEAST_SLACK_SHARE: Final = 0.03
 
 # A task's states. It moves down this list, and back and forth between running and paused.
 NEW: Final = 0

@@ -1,5 +1,6 @@
 """Measured task times: one a line, or one column of a table."""
 
+import csv
 import math
 import re
 from collections.abc import Iterator
@@ -13,8 +14,10 @@ from neartime.model.units import parse_duration
 
 _UNIT_IN_NAME = re.compile(r"(?:^|[\W_])(ns|us|µs|ms|s|sec|seconds|min|minutes)\W*$", re.IGNORECASE)
 _TIME_COLUMN = re.compile(r"service|duration|elapsed|run.?time", re.IGNORECASE)
-_STARTS_AS_NUMBER = re.compile(r"[-+−]?[0-9.]|(?:nan|inf)$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9][-+0-9.,a-zµ ]*|nan|inf)", re.IGNORECASE)
 _SPACE_BEFORE_UNIT = re.compile(r"(?<=[0-9.]) (?=(?:[nuµm]?s|min)\b)")
+
+_Row = tuple[int, list[str]]  # with its line number
 
 
 def read_samples(path: Path | str, column: str = "", unit: str = "") -> list[float]:
@@ -23,16 +26,8 @@ def read_samples(path: Path | str, column: str = "", unit: str = "") -> list[flo
     A bare number is in `unit`, or else in the unit that ends the column's name, or else seconds.
     """
     source = Source(Path(path))
-    rows = _rows(source)
-    header: list[str] = []
-    for first in rows:
-        if any(_STARTS_AS_NUMBER.match(cell) for cell in first[1]):
-            break
-        header = first[1]
-    else:
-        raise InputError(f"{path}: it holds no task times; expected one a line, as in 0.25")
-    width = len(first[1])
-    names = header if len(header) == width else [" ".join(header)] * (width == 1)
+    names, first, rows = _split_header(source)
+    width = len(names or first[1])
     index = _choose(source, names, first, column)
     if not unit and names and (named := _UNIT_IN_NAME.search(names[index])):
         unit = named[1]
@@ -40,23 +35,56 @@ def read_samples(path: Path | str, column: str = "", unit: str = "") -> list[flo
 
     samples: list[float] = []
     for line, cells in chain([first], rows):
-        if len(cells) != width:
-            found = f"{len(cells)} values, and line {first[0]} has {width}"
-            raise source.error(line, f"it has {found}; write decimals with a point")
+        if len(cells) > width:
+            found = f"{len(cells)} values where {width} should be"
+            raise source.error(line, f"it has {found}; write numbers with a point and no commas")
+        if width > 1 and cells[0].lower() in ("total", "sum"):
+            raise source.error(line, "a total is not a task's time; remove the row")
         if len(samples) == MAX_SAMPLES:
             raise source.error(line, f"more samples than the limit of {MAX_SAMPLES:,}")
-        samples.append(_seconds(source, line, cells[index], scale))
+        samples.append(_seconds(source, line, cells[index] if index < len(cells) else "", scale))
     if not any(samples):
         raise InputError(f"{path}: every time in it is zero")
     return samples
 
 
-def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
+def _split_header(source: Source) -> tuple[list[str], _Row, Iterator[_Row]]:
+    """The columns' names if it has any, the first row after them, and the rest."""
+    rows = _rows(source)
+    above: list[_Row] = []
+    for first in rows:
+        if any(_NUMBER.fullmatch(cell) for cell in first[1]):
+            break
+        above.append(first)
+    else:
+        raise InputError(f"{source.path}: it holds no task times; expected one a line, as in 0.25")
+    if len(first[1]) == 1 and not _delimiter(source):
+        return [" ".join(cells) for _, cells in above[-1:]], first, rows
+    for position, (_, cells) in enumerate(above):
+        if len(cells) >= len(first[1]):  # a narrower row is a title
+            rows = chain(above[position + 1 :], [first], rows)
+            return cells, next(rows), rows
+    return [], first, rows
+
+
+def _delimiter(source: Source) -> str:
+    """The commonest in the first lines, or nothing where spaces part the columns."""
+    head = re.sub(r"(?m)^\s*#.*", "", source.head[:2000])
+    delimiter = max("|;\t,", key=head.count)
+    return delimiter if delimiter in head else ""
+
+
+def _rows(source: Source) -> Iterator[_Row]:
+    delimiter = _delimiter(source)
     for number, line in source.lines():
         if line[0] == "#":
             continue
-        mark = next((mark for mark in "|;\t," if mark in line), None)
-        cells = line.split(mark) if mark else _SPACE_BEFORE_UNIT.sub("", line).split()
+        if not delimiter:
+            cells = _SPACE_BEFORE_UNIT.sub("", line).split()
+        elif '"' in line and len(line) < csv.field_size_limit():
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        else:
+            cells = line.split(delimiter)
         cells = [cell.strip().strip('"') for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
@@ -64,8 +92,8 @@ def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def _choose(source: Source, names: list[str], first: tuple[int, list[str]], column: str) -> int:
-    line, cells = first
+def _choose(source: Source, names: list[str], first: _Row, column: str) -> int:
+    line, cells = first[0], names or first[1]
     if column in names and column:
         return names.index(column)
     if column.isdecimal():
@@ -81,7 +109,7 @@ def _choose(source: Source, names: list[str], first: tuple[int, list[str]], colu
         return likely[0]
     raise source.error(
         line,
-        f"it has {len(cells)} columns ({', '.join(names or cells)[:200]}); keep only the task"
+        f"it has {len(cells)} columns ({', '.join(cells)[:200]}); keep only the task"
         " times, with a decimal point, or choose their column with --column",
     )
 

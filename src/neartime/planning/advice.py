@@ -54,11 +54,13 @@ def advise(
 
     helping = np.array(network.levels)[network.feed_pool] > LOCAL
     given = np.bincount(network.feed_worker, solved.routing.feeds * helping, len(network.slots))
-    beneficiaries = _names(solved, _sent_beyond(solved, LOCAL))
+    # A node may pass on its own tasks only so as to help its rack, and then it is a helper.
+    helps = given > _NOTICEABLE * network.slots
+    beneficiaries = _names(solved, np.where(helps, 0.0, _sent_beyond(solved, LOCAL)))
     outside_help = set(_names(solved, _sent_beyond(solved, RACK)))
     racks = {node.rack: None for node in network.nodes if node.rack and node.name in outside_help}
 
-    imbalance = Imbalance(solved)
+    imbalance = Imbalance(network, mix)
     at_ceiling = solved.tasks_per_second >= ceiling * (1 - WORTHWHILE)
     copies = [] if at_ceiling else imbalance.copies(most_copies)
     lifted = Capacity(topology, imbalance.mix_with(copies)).tasks_per_second if copies else 0.0

@@ -1,15 +1,18 @@
 """Which files to copy where, so that the load on their holders evens out."""
 
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from neartime.planning.capacity import Capacity
 from neartime.planning.mix import TaskType
+from neartime.planning.network import Network
 
 WORTHWHILE: Final = 0.005  # a smaller share of capacity is not worth a word
+_EVENING_STEPS: Final = 200
+_TINY: Final = 1e-30
 
 
 class Copy(Struct, frozen=True):
@@ -20,33 +23,33 @@ class Copy(Struct, frozen=True):
 
 
 class Imbalance:
-    """Each worker's load if the cluster were full and every task ran on one of its holders."""
+    """Each worker's load if the cluster were full, and each file's holders shared it at best."""
 
-    def __init__(self, capacity: Capacity) -> None:
-        network = self.network = capacity.network
-        self.mix = capacity.mix
-        workers, types = len(network.slots), len(network.demand)
-        at_holder = network.route_sink < workers
-        local = np.bincount(network.route_type, capacity.routing.shares * at_holder, types)
-        holders = np.bincount(network.route_type, at_holder, types)
-        spread = ((1 - local) / np.maximum(holders, 1))[network.route_type]
-        shares = capacity.routing.shares + spread
-
+    def __init__(self, network: Network, mix: Sequence[TaskType]) -> None:
+        self.network = network
+        self.mix = mix
         demands: dict[tuple[str, tuple[str, ...], int, int], float] = {}
-        for kind, type_index in zip(self.mix, network.type_of.tolist(), strict=True):
+        for kind, type_index in zip(mix, network.type_of.tolist(), strict=True):
             key = (kind.name, kind.holders, kind.slots, type_index)
             demands[key] = demands.get(key, 0.0) + kind.rate * kind.work * kind.slots
         self._files = list(demands)
         self._reads = np.array(list(demands.values())) / network.demand.sum()
+
         # One "part" for each holder of each file. A type's routes begin with its holders.
+        workers = len(network.slots)
         file_type = np.array([key[-1] for key in demands])
+        holders = np.bincount(network.route_type, network.route_sink < workers)
         counts = holders[file_type].astype(int)
-        self._part_file = np.repeat(np.arange(len(demands)), counts)
-        nth = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        routes = network.first_route[file_type[self._part_file]] + nth
-        self._part_worker = network.route_sink[routes]
-        self._parts = shares[routes] * self._reads[self._part_file] * network.slots.sum()
-        self.excess = np.bincount(self._part_worker, self._parts, workers) - network.slots
+        file = self._part_file = np.repeat(np.arange(len(demands)), counts)
+        nth = np.arange(len(file)) - (np.cumsum(counts) - counts)[file]
+        worker = self._part_worker = network.route_sink[network.first_route[file_type[file]] + nth]
+        whole = self._reads[file] * network.slots.sum()
+        self._parts = whole / counts[file]
+        for _ in range(_EVENING_STEPS):
+            room = network.slots / (np.bincount(worker, self._parts, workers) + _TINY)
+            wishes = self._parts * room[worker] + _TINY
+            self._parts = whole * wishes / np.bincount(file, wishes)[file]
+        self.excess = np.bincount(worker, self._parts, workers) - network.slots
         self.misplaced = float(np.maximum(self.excess, 0).sum() / network.slots.sum())
 
     def copies(self, most: int) -> list[Copy]:

@@ -10,7 +10,7 @@ from neartime.model.outline import longest_path
 from neartime.planning.shapes import Floats, Shape, samples_needed, tail_bound
 
 _MOST_DRAWS: Final = 10_000_000  # stages × sampled jobs
-_JOBS_IN_TAIL: Final = 2_000
+_JOBS_IN_TAIL: Final = 500
 
 
 class Graph(Struct, frozen=True):
