@@ -85,6 +85,7 @@ def test_default_speeds_never_make_farther_faster(save, text, speeds):
         ("[nodes]\nslot = 1", "nodes.slot: unknown key. Did you mean 'slots'?"),
         ("[nodes]\nslots = true", "nodes.slots: expected a whole number, but found true"),
         ("[nodes]\nslots = 0", "nodes.slots: expected at least 1, but found 0"),
+        pytest.param("[nodes]\nslots = 0x" + "f" * 5000, "too long to print", id="huge number"),
         ("[nodes]\nmemory = 0", "nodes.memory: expected a size above 0"),
         ('[nodes]\ncache = "lots"', "nodes.cache: 'lots' is not a size"),
         ("nodes = 3", "nodes: expected a table, but found 3"),

@@ -15,7 +15,7 @@ from neartime.model.units import format_size
 _CHUNK_BYTES = 2**18
 _HEAD_BYTES = 2**16
 # A small file may compress as well as it likes.
-_FREE_GZIP_BYTES = 2**21
+_FREE_GZIP_BYTES = 2**20
 
 
 class Source:

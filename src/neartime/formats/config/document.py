@@ -158,5 +158,8 @@ def _spell(step: str | int) -> str:
 def _show(value: object) -> str:
     if isinstance(value, dict):
         return "a table"
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=str)
+    except ValueError:
+        return "a number too long to print"
     return text if len(text) <= 80 else f"{text[:77]}..."

@@ -12,11 +12,11 @@ from neartime.model.units import parse_size
 _COLUMNS = {
     heading: column
     for column, headings in {
-        "file": "file files filename path filepath",
-        "host": "host hosts hostname node nodes worker location",
-        "size": "size bytes",
+        "file": "file,files,filename,file name,path,filepath,file path",
+        "host": "host,hosts,hostname,host name,node,nodes,worker,location",
+        "size": "size,bytes",
     }.items()
-    for heading in headings.split()
+    for heading in headings.split(",")
 }
 _EXPECTED = "expected file,host, or a header that names the columns file, host and size"
 
@@ -28,11 +28,12 @@ def read(source: Source, remarks: Remarks) -> Listing:
     for number, cells in read_rows(source):
         if cells[0].startswith("#") and not any(cells[1:]):
             continue
-        headings = [_COLUMNS.get(re.sub(r"[\s_#]", "", cell.lower()), "") for cell in cells[:99]]
+        headings = [
+            _COLUMNS.get(cell.lower().replace("_", " ").lstrip("# "), "") for cell in cells[:99]
+        ]
         if "file" in headings and "host" in headings:
-            # Only a title can stand above the first header.
-            for stray in copies.values() if not columns else ():
-                raise source.error(stray.line, f"a row above the header on line {number}")
+            if copies and not columns:
+                raise source.error(number, "the header comes after other rows; put it first")
             columns = headings
             continue
         if any(cells[len(columns) or 2 :]):
@@ -43,7 +44,7 @@ def read(source: Source, remarks: Remarks) -> Listing:
             remarks.skip(f"the file or the host is missing; {_EXPECTED}", number)
             continue
         try:
-            size = parse_size(row.get("size") or 1)
+            size = parse_size(row["size"]) if row.get("size") else 1
         except InputError as error:
             raise source.error(number, error) from None
         copies.setdefault(file, Block(file, size, (), number))

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from neartime.formats.delimited import read_rows
 from neartime.formats.traces.alike import repeated
-from neartime.formats.traces.reading import TOO_MANY_STAGES, TOO_MANY_TASKS, Reading
+from neartime.formats.traces.reading import TOO_MANY_STAGES, TOO_MANY_TASKS, Reading, check_parents
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
-from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec, dependency_order
+from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
 
 _COLUMNS = (
     "task_name", "instance_num", "job_name", "task_type", "status",
@@ -107,7 +107,7 @@ def _job(name: str, rows: dict[str, _Row], reading: Reading) -> JobSpec | None:
         raise reading.source.error(usable[0].line, TOO_MANY_TASKS)
     parents = _parents(rows, reading)
     try:
-        dependency_order(parents)
+        check_parents(parents)
     except InputError:
         for row in usable:
             reading.remarks.skip("the job's tasks wait for each other", row.line)

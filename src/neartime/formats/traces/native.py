@@ -21,13 +21,13 @@ from neartime.formats.traces.native_schema import (
     TasksRecord,
     default_kind,
 )
-from neartime.formats.traces.reading import ONLY_STAGE, TOO_MANY_STAGES, Reading
+from neartime.formats.traces.reading import ONLY_STAGE, TOO_MANY_STAGES, Reading, check_parents
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
 from neartime.model.limits import MAX_STAGES_PER_JOB
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.units import parse_size
-from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec, dependency_order
+from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec
 
 
 def read(reading: Reading) -> Iterator[JobSpec]:
@@ -134,14 +134,11 @@ def _make_needs(
 
 def _check_links(stages: tuple[StageSpec, ...]) -> None:
     sizes: dict[str, int] = {}
-    in_order = True
     for stage in stages:
         if stage.name in sizes:
             raise InputError(f"two stages are named {stage.name!r}")
-        in_order = in_order and all(parent in sizes for parent in stage.parents)
         sizes[stage.name] = len(stage.tasks)
-    if not in_order:
-        dependency_order({stage.name: stage.parents for stage in stages})
+    check_parents({stage.name: stage.parents for stage in stages})
     for stage in stages:
         if stage.follows and sizes[stage.follows] != len(stage.tasks):
             raise InputError(f"stage {stage.name!r} needs as many tasks as the stage it follows")

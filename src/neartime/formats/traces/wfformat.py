@@ -8,10 +8,10 @@ from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 
 from neartime.formats.decoding import JSON_ERRORS, describe_json_error
-from neartime.formats.traces.reading import TOO_MANY_STAGES, Reading
+from neartime.formats.traces.reading import TOO_MANY_STAGES, Reading, check_parents
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_JSON_BYTES, MAX_STAGES_PER_JOB, MAX_TRACE_SECONDS
-from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec, dependency_order
+from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec
 
 _SIGNS = re.compile(r'"workflow"\s*:\s*\{|"schemaVersion"\s*:')
 _Amount = Annotated[float, Meta(ge=0, le=2**62)]
@@ -145,7 +145,7 @@ def _parents(tasks: list[_Task]) -> dict[str, tuple[str, ...]]:
                 raise InputError(f"task {task.id!r} has an unknown child {child!r}")
             edges[child][task.id] = None
     parents = {name: tuple(names) for name, names in edges.items()}
-    dependency_order(parents)
+    check_parents(parents)
     return parents
 
 
