@@ -30,3 +30,9 @@ MAX_COPIES: Final = 10_000  # that `plan capacity` suggests
 
 # The message node.
 MAX_MESSAGE_CHARACTERS: Final = 16 * 2**20
+
+# The service.
+MAX_REQUEST_BYTES: Final = 16 * 2**20
+MAX_JOBS_PER_SUBMISSION: Final = 10_000
+MAX_UNFINISHED_JOBS: Final = 100_000
+MAX_JOBS_LISTED: Final = 1_000  # in one reply

@@ -51,6 +51,7 @@ class RunLog:
         self.stretches = bytearray()
         self.jobs = bytearray()
         self.job_count = 0
+        self._forgotten = 0  # jobs
         self.job_names: dict[int, str] = {}  # generated jobs have none, to save memory
         # Each maps a value to its index, so `list(...)` of it maps back.
         self.stages: dict[str, int] = {}
@@ -62,6 +63,13 @@ class RunLog:
 
     def job_name(self, job: int) -> str:
         return self.job_names.get(job) or f"j{job + 1}"
+
+    def forget(self) -> None:
+        """Drop all rows, for a session that never ends. Only new stretches can be read after it."""
+        self._forgotten = self.job_count
+        self.stretches, self.jobs = bytearray(), bytearray()
+        self.job_names, self.stages, self.workers, self.terms = {}, {}, {}, {}
+        self.peak_memory = {}
 
     def add_job(self, name: str, terms: Terms, arrived: float) -> int:
         job = self.job_count
@@ -76,7 +84,9 @@ class RunLog:
         self, job: int, terms: Terms, verdict: Verdict, outcome: int, arrived: float, end: float
     ) -> None:
         promise, in_lane = _PROMISE_CODES[verdict.promise], verdict.treatment == "lane"
-        offset = job * _JOB_BYTES
+        offset = (job - self._forgotten) * _JOB_BYTES
+        if offset < 0:
+            return
         _repack_job(self.jobs, offset, self.terms[terms], promise, in_lane, outcome, arrived, end)
 
     def add_stretch(

@@ -22,6 +22,8 @@ class Pump:
 
     def __init__(self, station: Station) -> None:
         self.selector = selectors.DefaultSelector()
+        # By the stage's home and the task: the number of its attempt, and its two streams.
+        self.printing: dict[tuple[str, int], tuple[int, Capture, Capture]] = {}
         self._closed, self._closer = os.pipe()
         self.selector.register(self._closed, selectors.EVENT_READ)
         threading.Thread(target=self._run, name="neartime-output", daemon=True).start()
@@ -58,6 +60,15 @@ class Capture:
             if self._is_open:
                 self._take()
 
+    def peek(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if not self._is_open or self.error:
+                return b""
+            if self._file is None:
+                return bytes(self._held[offset : offset + size])
+            self._file.flush()
+            return os.pread(self._file.fileno(), size, offset)
+
     def finish(self) -> bytes | Path:
         with self._lock:
             self._is_open = False
@@ -80,7 +91,7 @@ class Capture:
             if self.error:
                 return
             if self._file is None and len(self._held) + len(piece) > INLINE_BYTES:
-                self._file = self._spill_to().open("wb")
+                self._file = self._spill_to().open("w+b")
                 self._file.write(self._held)
             if self._file is None:
                 self._held += piece
@@ -90,3 +101,15 @@ class Capture:
             pass
         except OSError as error:
             self.error = error
+
+
+def printed_so_far(
+    station: Station, task: tuple[str, int], attempt: int, offsets: tuple[int, int], size: int
+) -> tuple[int, bytes, bytes]:
+    """A running task's attempt and streams: from the offsets, if it is still that attempt."""
+    found = station.service(Pump).printing.get(task)
+    if found is None:
+        return attempt, b"", b""
+    current, out, err = found
+    out_offset, err_offset = offsets if current == attempt else (0, 0)
+    return current, out.peek(out_offset, size), err.peek(err_offset, size)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from neartime.jobs.records import JobRun, StageRun
-from neartime.live.commands import transfer
+from neartime.live.commands import capture, transfer
 from neartime.live.commands.freshness import Freshness, left_folder
 from neartime.live.commands.plan import JobPlan, Product, Source, StagePlan, TaskKey
 from neartime.live.commands.task import Assignment, CommandWork, Yield
@@ -65,6 +65,7 @@ class TaskEnd(Struct, gc=False):
     stdout: Printed = b""
     stderr: Printed = b""
     ran: bool = True  # False if it was up to date, or finished before
+    attempt: int = 0  # as in `CommandJob.printed_so_far`
 
 
 class Listener:
@@ -72,6 +73,9 @@ class Listener:
 
     def judged(self, verdict: Verdict) -> None:
         """The answer to the job's target."""
+
+    def task_started(self, task: TaskKey, node: str) -> None:
+        """An attempt has a slot. A very short one may end without this call."""
 
     def task_ended(self, end: TaskEnd) -> None:
         """Called once for each task. If it is done, its named outputs are in place."""
@@ -120,6 +124,15 @@ class CommandJob(Owner):
         """Call it between the job's end and closing the session."""
         self._transfers.shutdown()
 
+    async def printed_so_far(
+        self, task: TaskKey, node: str, attempt: int, offsets: tuple[int, int], size: int
+    ) -> tuple[int, bytes, bytes]:
+        """As `capture.printed_so_far`, of a task that runs on that node."""
+        known_as = (self._stage_homes[task[0]], task[1])
+        return await self._session.call(
+            node, capture.printed_so_far, known_as, attempt, offsets, size
+        )
+
     # What the session asks.
 
     def work(self, stage: StageRun) -> CommandWork:
@@ -144,12 +157,15 @@ class CommandJob(Owner):
     def judged(self, job: JobRun) -> None:
         self._listener.judged(job.verdict)
 
+    def started(self, stage: StageRun, index: int, node: str) -> None:
+        self._listener.task_started((stage.name, index), node)
+
     def take(
         self, stage: StageRun, index: int, node: str, result: Result
     ) -> Receipt | Awaitable[Receipt]:
         self._visited.add(node)
         left: Yield = result.value or _NOTHING
-        end = TaskEnd(stage.name, index, result.outcome, result.cause, node)
+        end = TaskEnd(stage.name, index, result.outcome, result.cause, node, attempt=left.attempt)
         if isinstance(left.stdout, bytes) and isinstance(left.stderr, bytes):
             end.stdout, end.stderr = left.stdout, left.stderr
             if not left.made or not self.plan.by_dependency[stage.name].table.outputs:

@@ -46,6 +46,7 @@ class Yield(Struct, array_like=True, gc=False):
     stdout: bytes | FileRef = b""
     stderr: bytes | FileRef = b""
     made: Sequence[FileRef] = ()  # its named outputs, or else its standard output as a file
+    attempt: int = 0  # a random number
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class _Attempt:
         self.task = task
         self.loan = loan
         self.files = site.station.service(NodeFiles)
-        self.home = f"{work.home}/{task.index}-{secrets.token_hex(4)}"
+        self.number = secrets.randbits(32)
+        self.home = f"{work.home}/{task.index}-{self.number:08x}"
 
     def run(self) -> Result:
         # Outputs share a tree with lent inputs, so that an index lands beside its file.
@@ -117,15 +119,18 @@ class _Attempt:
         pump = self.site.station.service(Pump)
         out = Capture(pump, lambda: self.site.scratch() / "stdout")
         err = Capture(pump, lambda: self.site.scratch() / "stderr")
+        pump.printing[self.work.home, self.task.index] = (self.number, out, err)
         try:
             cause = self._execute(arguments, out, err)
         finally:
+            pump.printing.pop((self.work.home, self.task.index), None)
             stdout, stderr = out.finish(), err.finish()
         if error := out.error or err.error:
             cause = f"what it printed could not be kept on {self.files.name}: {error.strerror}"
         cause = self._judge(cause, outputs)
 
         left = Yield(self._for_owner(stdout, "stdout"), self._for_owner(stderr, "stderr"))
+        left.attempt = self.number
         if not cause:
             try:
                 left.made = self._keep_outputs(outputs) or self._keep_stdout(left.stdout)

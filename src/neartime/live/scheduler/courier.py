@@ -65,6 +65,9 @@ class Courier(Driver):
                     self._roster.send(member, messages.Forget(stage.id))
             job.stages.clear()
 
+    def trip_of(self, task: Task) -> Trip | None:
+        return self._trips.get(task.id)
+
     # What workers report.
 
     def take_report(self, report: messages.Report) -> None:

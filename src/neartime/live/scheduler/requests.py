@@ -36,6 +36,27 @@ async def loads(steering: Steering, guest: Guest) -> list[Load]:
     ]
 
 
+class Seated(Struct, frozen=True):
+    """A task that is on a slot now."""
+
+    job: int
+    stage: str
+    index: int
+    node: str
+    level: int
+    seconds: float  # since it started or resumed
+
+
+async def seated(steering: Steering, guest: Guest) -> list[Seated]:
+    now = steering.host.now()
+    return [
+        Seated(trip.stage.job.id, task.stage, task.index, worker.name, task.level, now - task.since)
+        for worker in steering.host.core.cluster.by_name.values()
+        for task in worker.running
+        if (trip := steering.courier.trip_of(task)) and trip.stage.job.guest is guest
+    ]
+
+
 async def drain(steering: Steering, guest: Guest, name: str, draining: bool) -> None:
     members = steering.roster.by_name
     if name not in members:
