@@ -1,10 +1,12 @@
 """Cuts a stream of text into JSON messages, each as soon as its last bracket arrives.
 
-Every character is looked at once. A broken message costs one error, and not those after it.
+It takes linear time. A broken message costs one error, and not those after it.
 """
 
 import re
 from collections.abc import Iterator
+
+import msgspec
 
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_MESSAGE_CHARACTERS, MAX_NESTING
@@ -13,6 +15,16 @@ _VISIBLE = re.compile(r"\S")
 _STRUCTURE = re.compile(r'[{}\[\]"\n]')
 _STRING_END = re.compile(r'["\\\n]')
 _ENVELOPE = re.compile(r'\{\s{0,16}"(?:src|dest|body)"')
+_USUAL_LINE = 2048
+
+
+def _is_whole(line: str) -> bool:
+    """Most messages are one short line, which the parser checks far faster than we scan."""
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    return line.count("{") + line.count("[") <= MAX_NESTING
 
 
 class Framer:
@@ -49,6 +61,10 @@ class Framer:
         if found is None:
             return len(text)
         if found[0] in "{[":
+            line = text[found.start() : found.start() + _USUAL_LINE].partition("\n")[0]
+            if _is_whole(line):
+                self._framed.append(line)
+                return found.start() + len(line)
             self._step = self._inside
         else:
             if not text.startswith("//", found.start()):

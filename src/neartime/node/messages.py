@@ -14,6 +14,7 @@ MALFORMED = 12
 
 Name = Annotated[str, Meta(min_length=1)]
 JobId = str | int
+Utilisation = Annotated[float, Meta(ge=0, le=1)]
 
 _REPORT_SUFFIX = "_utilization"
 
@@ -65,7 +66,7 @@ def utilisations(body: dict[str, Any]) -> dict[str, float]:
     for key, value in body.items():
         if key.endswith(_REPORT_SUFFIX) and key != _REPORT_SUFFIX:
             try:
-                load = msgspec.convert(value, Annotated[float, Meta(ge=0, le=1)])
+                load = msgspec.convert(value, Utilisation)
             except msgspec.ValidationError:
                 raise InputError(f"{key} is {value!r:.40}; expected a number from 0 to 1") from None
             reports[key.removesuffix(_REPORT_SUFFIX)] = load
