@@ -197,7 +197,7 @@ class Engine:
         attempt = report.attempt
         worker = attempt.worker
         outputs = _NO_OUTPUTS
-        if worker is not None and attempt.run.links is not None and attempt.spec.output_size:
+        if attempt.run.links is not None and worker is not None and attempt.spec.output_size:
             outputs = (Input((worker.name,), attempt.spec.output_size),)
         started = worker is not None
         self.ledger.ended(self.now, attempt, report.outcome, started, report.cause, outputs)
@@ -289,7 +289,8 @@ class _Workers(Driver):
     def ended(self, task: Task, outcome: int, cause: str) -> None:
         engine = self.engine
         if task.worker is not None:
-            engine._endings.remove(engine.executions.pop(task.id))
+            engine._endings.remove(engine.executions[task.id])
+            del engine.executions[task.id]
         engine._reports.append(_Report(cast(Attempt, task), outcome, cause))
 
 
@@ -301,7 +302,9 @@ class _ToCore(Outlet):
         engine = self.engine
         engine.open_jobs[job.id] = job
         engine.backlog += job.size
-        engine._verdicts.append((job, engine.core.open_job(engine.now, job)))
+        verdict = engine.core.open_job(engine.now, job)
+        if verdict is not job.verdict:
+            engine._verdicts.append((job, verdict))
 
     def submit(self, attempts: list[Task]) -> None:
         self.engine.core.submit(self.engine.now, attempts)

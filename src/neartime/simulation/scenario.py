@@ -40,7 +40,7 @@ USUAL_SPANS: Final = 200
 LONGEST: Final = 8
 MOST_TASKS: Final = 4_000_000
 
-_TASKS_PER_CHUNK: Final = 1_000  # few enough to stay in the processor's cache
+_TASKS_PER_CHUNK: Final = 250  # few enough to stay in the processor's cache
 _MOST_CHANGES_PER_JOB: Final = 10
 
 

@@ -142,7 +142,7 @@ class Source(ABC):
         )
         inject(engine, self.tables.fault, self.topology, seed)
         engine.keeps_stages = False
-        with _rare_collections():
+        with _rare_collections(self.slots):
             stable, warmup = self._play(engine, pace, seed, progress)
         name = policy if isinstance(policy, str) else getattr(policy, "__name__", "custom")
         nodes = self.topology.nodes
@@ -177,10 +177,11 @@ class Source(ABC):
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def _rare_collections(slots: int) -> Iterator[None]:
     """A run leaves few cycles, and at the usual thresholds would spend half its time on them."""
     usual = gc.get_threshold()
-    gc.set_threshold(200_000, *usual[1:])
+    # More objects than a busy cluster holds at once, so only garbage sets a collection off.
+    gc.set_threshold(200_000 + 100 * slots, *usual[1:])
     try:
         yield
     finally:
