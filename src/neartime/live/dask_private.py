@@ -20,6 +20,7 @@ _SCHEDULER_NAMES: Final = (
     "stream_comms", "stream_handlers", "handlers", "worker_plugins",
 )  # fmt: skip
 _OWNER: Final = "fire-and-forget"  # Dask forgets this client's tasks as they end
+_SPAN: Final = ("neartime",)
 _AHEAD_OF_ALL: Final = (-(1 << 60), 0, 0)
 
 
@@ -40,6 +41,9 @@ def run_on(
     task = scheduler.new_task(key, Task(key, function, DataNode(None, argument)), "released")
     task.priority = _AHEAD_OF_ALL
     task.worker_restrictions = {address}
+    if spans := scheduler.extensions.get("spans"):
+        # A worker that reports metrics of a task with no span is refused, and shuts down.
+        task.group.span_id = spans._ensure_span(_SPAN, _SPAN).id
     scheduler.client_desires_keys([key], _OWNER)
     scheduler.transitions({key: "waiting"}, key)
 
