@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 
+from neartime.core.driver import Driver
+from neartime.core.state import NEVER, Job, Task
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.targets import Terms, parse_targets
+from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.topology import Node
 from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec
 from neartime.policies.registry import BUILT_IN
@@ -140,8 +143,18 @@ def test_tasks_with_no_holders_fill_every_slot(policy):
 @pytest.mark.parametrize("policy", BUILT_IN)
 def test_a_slot_that_outside_work_gives_back_is_used(policy):
     engine = engine_on(nodes(1), policy, checked=False)
-    engine.core.occupy(0.0, "n1", 1)
-    engine.at(5.0, lambda _: engine.core.occupy(5.0, "n1", -1))
+    core, outside = engine.core, Job(-1, "outside", BEST_EFFORT, 1, 0.0)
+    task = Task(-1, outside, "", 0, Needs(pausable=False), (), 0.0, NEVER)
+    core.open_job(0.0, outside)
+    core.occupy(0.0, "n1", task)
+
+    def give_back(_):
+        driver = core.driver
+        core.driver = Mock(Driver, start=driver.start)  # the simulator knows nothing of the task
+        core.finish(5.0, task)
+        core.driver = driver
+
+    engine.at(5.0, give_back)
     rows = rows_of(engine.run([job("a", 2, 1.0, on=["n1"])]))
     assert [row.start for row in rows] == pytest.approx([5, 6], abs=0.01)
 

@@ -17,6 +17,7 @@ from neartime.core.backlog import Backlog, Claim
 from neartime.core.durations import History, unit
 from neartime.core.forecast import Forecast
 from neartime.core.state import Job, Task
+from neartime.model.outline import Step
 from neartime.model.reasons import NO_TARGET, Promise, Verdict
 from neartime.model.units import format_duration
 
@@ -61,6 +62,11 @@ class Admission:
         verdict = self._verdict(job, limit, forecast, own) if slots else _NO_WORKERS
         self._book(job, verdict, forecast, own)
         return verdict
+
+    def extend(self, claim: Claim, steps: tuple[Step, ...]) -> None:
+        """Count more work of a job that has been judged."""
+        for step in steps:
+            claim.add(self.history.of(step.needs), step.tasks * step.needs.slots, unit(step.needs))
 
     def ended(self, task: Task, claim: Claim, succeeded: bool) -> None:
         """A task that had started has left its worker."""
@@ -203,9 +209,7 @@ class Admission:
             tail = max(0.0, forecast.safe - forecast.typical)
             own.promise(self.core.now + forecast.target.seconds, tail)
         job.claim = Claim(backlog, forecast.target)
-        for step in job.outline:
-            width = step.tasks * step.needs.slots
-            job.claim.add(self.history.of(step.needs), width, unit(step.needs))
+        self.extend(job.claim, job.outline)
 
     def _account(self, rank: int) -> Account:
         position = 0

@@ -49,7 +49,7 @@ class FirstFit(Policy):
         if self.core.is_plain(task):
             return None
         holders = tuple([item.holders for item in task.inputs]) if task.max_level < REMOTE else None
-        return (task.slots, task.memory, task.avoid, task.max_level, holders)
+        return (task.slots, task.memory, task.avoid, task.only, task.max_level, holders)
 
     def _oldest_that_fits(self, worker: Worker) -> Task | None:
         oldest: Task | None = None

@@ -14,7 +14,7 @@ def require(holds: bool, rule: str, subject: str = "the cluster") -> None:
 
 
 def check_core(core: Core) -> None:
-    """Raise `BrokenInvariant` unless it all adds up. Slots lent by `Core.occupy` would not."""
+    """Raise `BrokenInvariant` unless it all adds up. `Core.occupy` may overbook a worker."""
     started: list[Task] = []
     for worker in core.cluster.by_name.values():
         _check_worker(worker)

@@ -139,7 +139,7 @@ class Replicas:
 
     def _choose_homes(self, task: Task) -> None:
         task.reach = task.max_level
-        if task.parts is None and _allowed_on_all(task, task.holders):
+        if task.parts is None and task.only is None and _allowed_on_all(task, task.holders):
             task.homes = task.holders
             return
         parts = task.parts
@@ -147,7 +147,8 @@ class Replicas:
         if parts is not None:
             holders = list({id(held): held for part in parts for held in part.holders}.values())
         task.homes = _fastest(task, [worker for worker in holders if task.allowed_on(worker)])
-        if task.max_level < REMOTE and (parts is not None or not task.homes):
+        bounded = task.max_level < REMOTE and (parts is not None or not task.homes)
+        if bounded or task.only is not None:
             # No rack or zone is open to it as a whole, so every worker that may run it is a home.
             task.homes = [worker for worker in self.cluster.workers if task.allowed_on(worker)]
             task.reach = LOCAL

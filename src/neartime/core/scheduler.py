@@ -96,12 +96,13 @@ class Core:
         self.cluster.by_name[name].draining = draining
         self._start_over()
 
-    def occupy(self, now: float, name: str, slots: int) -> None:
-        """Count slots that work outside the core has taken, or if negative, given back."""
+    def occupy(self, now: float, name: str, task: Task) -> None:
+        """Count a task that runs there without the policy's leave, even if there is no room."""
         self.now = now
-        worker = self.cluster.by_name[name]
-        self.cluster.take(worker, slots)
-        self.refill(worker)
+        worker = task.worker = self.cluster.by_name[name]
+        task.kind = self.estimates.kind(task.needs.kind)
+        self.shares.hold(task.job, task.slots)
+        self._run(task, worker)
 
     def add_copy(self, now: float, file: str, name: str) -> None:
         self.now = now
@@ -258,7 +259,7 @@ class Core:
 
     def can_pause(self, task: Task) -> bool:
         return (
-            self.pauses
+            (self.pauses or task.lends)
             and task.pausable
             and task.state == RUNNING
             and not task.stopping
@@ -270,23 +271,27 @@ class Core:
         worker = cast(Worker, task.worker)
         if not self.can_pause(task):
             raise ValueError(f"the policy paused {task.label()}, which can't be paused now")
-        if self.explains:
+        if self.explains and (by is not None or not task.lends):
             note(task, self._pause_reason(task, by))
-        self.driver.record(task, PAUSED, task.since, self.now, 0.0)
+        if not task.lends:
+            self.driver.record(task, PAUSED, task.since, self.now, 0.0)
         self._halt(task, worker)
         task.state = SUSPENDED
         worker.paused.append(task)
-        self.turns.paused(task, by)
-        self.driver.pause(task)
+        if not task.lends:
+            self.turns.paused(task, by)
+            self.driver.pause(task)
 
     def resume(self, task: Task, code: str = "resumed", why: str = "Its slot came free.") -> None:
         worker = cast(Worker, task.worker)
-        if self.explains:
+        if self.explains and not task.lends:
             note(task, Reason(self.now, code, why, {"paused_for": self.now - task.since}))
         worker.paused.remove(task)
         task.owed_turn = False
+        task.ran = task.seconds_run(self.now)
         self._run(task, worker)
-        self.driver.resume(task)
+        if not task.lends:
+            self.driver.resume(task)
 
     def wake_at(self, at: float, token: object) -> None:
         """Have `Policy.woken` called with the token."""
@@ -303,6 +308,7 @@ class Core:
             and task.memory == 0
             and (bool(task.homes) and task.max_level == REMOTE if task.holders else True)
             and not task.avoid
+            and task.only is None
         )
 
     def refill(self, worker: Worker) -> None:
@@ -407,6 +413,9 @@ class Core:
     def _pause_reason(self, task: Task, by: Task | None) -> Reason:
         if by is None:
             return Reason(self.now, "paused", "Its turn was over.")
+        if task.lends:
+            text = f"It ran on, and {by.label()} was given an extra thread beside it."
+            return Reason(self.now, "lent", text, {"to": by.label()})
         slack = task.slack(self.now)
         facts: dict[str, Fact] = {"by": by.label(), "slack": None if slack == NEVER else slack}
         return Reason(self.now, "paused", f"It gave its slot to {by.label()}.", facts)

@@ -166,6 +166,13 @@ class Task:
         self.arrived = arrived
         self.due = due  # when its budget runs out; never for best effort
         self.avoid = ""  # the name of a worker that must not run it
+        self.only: frozenset[str] | None = None  # the names of the only workers that may
+        self.patience = NEVER  # the longest that a nearer slot can be worth waiting for
+        # A unique place in its job's own order, in place of its age; -1 if the job has none.
+        self.order = -1
+        self.priority = 0.0  # with an order: among its owner's tasks, the highest goes first
+        # It gives way by lending its slot while it runs on, as a thread must, not by pausing.
+        self.lends = False
         self.slots = needs.slots
         self.memory = needs.memory
         self.pausable = needs.pausable
@@ -230,6 +237,7 @@ class Task:
             and self.memory <= worker.memory
             and (self.max_level == REMOTE or self.level_at(worker) <= self.max_level)
             and (not self.avoid or self.avoid != worker.name)
+            and (self.only is None or worker.name in self.only)
         )
 
     def fits(self, worker: Worker) -> bool:
@@ -241,7 +249,8 @@ class Task:
         )
 
     def seconds_run(self, now: float) -> float:
-        return self.ran + now - self.since if self.state == RUNNING else self.ran
+        running = self.state == RUNNING or (self.lends and self.state == SUSPENDED)
+        return self.ran + now - self.since if running else self.ran
 
     def slack(self, now: float) -> float:
         """How long it can still wait, or stay paused, and end within its budget."""

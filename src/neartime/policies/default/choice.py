@@ -104,8 +104,12 @@ class Chooser:
         best = self._best
         if best is None:
             first = True
+        elif task.priority != best.task.priority and _are_rivals(job, best.task.job):
+            first = task.priority > best.task.priority
         elif job is best.task.job:
             first = score > self._best_score
+            if task.order >= 0 and (slowdown == self._best_slowdown or _either_roams(ticket, best)):
+                first = task.order < best.task.order
         elif job.limit != best.task.job.limit:
             first = urgency(task, self.core.now) < urgency(best.task, self.core.now)
         elif self._owed(job, best.task.job, (slowdown - self._best_slowdown) * unit):
@@ -129,6 +133,16 @@ class Chooser:
         behind = over_share(job) < over_share(other) if used == other_used else used < other_used
         # A job that has only just lost a slot may well get a nearer one.
         return behind and self.core.now - job.fed_at >= _FAIR_PATIENCE * extra_seconds
+
+
+def _are_rivals(job: Job, other: Job) -> bool:
+    """Priorities count only among one owner's equally urgent jobs, or anyone could claim more."""
+    return job.owner is other.owner and job.limit == other.limit
+
+
+def _either_roams(ticket: Ticket, other: Ticket) -> bool:
+    """A task with no inputs is never the nearer: taking those first would only pile up outputs."""
+    return not ticket.task.holders or not other.task.holders
 
 
 def over_share(job: Job) -> int:

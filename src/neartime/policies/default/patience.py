@@ -41,7 +41,7 @@ def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
         since = max(since, queues.last_start(ticket))
     elif max(ticket.backlog, ticket.ahead * burden) >= _SHORT_QUEUE * lost:
         wait = _HASTE * (cost / math.sqrt(ticket.price) - ticket.ahead * burden)
-    opens = since + wait * _unit(core, ticket)
+    opens = min(since + wait * _unit(core, ticket), task.arrived + task.patience)
 
     if task.job.limit < NEVER:
         spare = task.due - task.arrived - task.estimate() * slowdown

@@ -26,6 +26,7 @@ _WHY: Final = {
     "level-opened": "Waiting longer for a nearer slot would have cost more than the distance.",
     "freed": "A slot came free, and it had the best claim by urgency, share and distance.",
     "paused-other": "No slot near its data was free, so less urgent work was paused for it.",
+    "borrowed": "No slot near its data was free, so it got a thread beside less urgent work.",
     "held": "The node had been emptied for it.",
     "least-share": "More urgent work had filled the cluster for long, so it was given a turn.",
 }
@@ -261,9 +262,11 @@ class Neartime(Policy):
     def _evict(self, task: Task, eviction: Eviction | None) -> bool:
         if eviction is None or self.holds.bars(task, eviction.worker):
             return False
+        code = "borrowed"
         for victim in eviction.victims:
             self.core.pause(victim, task)
-        self._start(task, eviction.worker, "paused-other", self.tickets.get(task.id))
+            code = code if victim.lends else "paused-other"
+        self._start(task, eviction.worker, code, self.tickets.get(task.id))
         if eviction.worker.free > 0:
             self.core.wake_at(self.core.now, eviction.worker)
         return True
@@ -288,7 +291,7 @@ def _load(task: Task, worker: Worker, shadows: Shadows) -> float:
     load = (
         shadows.backlog(worker) + _DUTY_WEIGHT * shadows.duty(worker) - worker.free / worker.slots
     )
-    if task.parts is None:
+    if task.parts is None and task.only is None:
         return load
     # With several inputs, workers at one level differ in how much they would fetch.
     return load + PRICE_WORTH * task.slowdown_at(worker)

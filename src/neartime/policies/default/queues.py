@@ -142,7 +142,11 @@ class LaneQueues:
         if line is None:
             line = ticket.group.lines[spot] = Line(ticket.group, spot, level)
             self._spots[spot].append(line)
-        heappush(line.heap, (ticket.key, ticket.task.id, ticket))
+        task = ticket.task
+        if task.order < 0:
+            heappush(line.heap, (ticket.key, task.id, ticket))
+        else:
+            heappush(line.heap, (-task.priority, task.order, ticket))
 
     def _count(self, ticket: Ticket, sign: float) -> None:
         for home in ticket.homes:
