@@ -1,3 +1,4 @@
+from itertools import permutations
 from random import Random
 
 import pytest
@@ -34,10 +35,11 @@ def stream(name, work, target, slots_filled, seconds, tasks=1, since=0.0, overlo
         yield JobSpec(name, (StageSpec("main", works, Needs(name)),), at, terms)
 
 
-def test_the_one_deadline_that_cannot_be_met_is_flagged_and_the_others_are_met():
-    specs = [job(f"in {due}", 1, 2.0, target=due, known=True) for due in (30, 7, 5, 1)]
+@pytest.mark.parametrize("order", list(permutations((30, 7, 5, 1))))
+def test_the_one_deadline_that_cannot_be_met_is_flagged_and_the_others_are_met(order):
+    specs = [job(f"in {due}", 1, 2.0, target=due, known=True) for due in order]
 
-    _, runs = run(nodes(1), specs)
+    runs = sorted(run(nodes(1), specs)[1], key=lambda run: -run.terms.limit)
 
     assert [run.verdict.promise for run in runs] == ["promised"] * 3 + ["impossible"]
     assert "about 2s, and its target is 1s" in runs[3].verdict.why

@@ -100,7 +100,7 @@ def _lines(answer: Budget) -> Iterator[str]:
     if answer.out_of_reach:
         yield f"This is out of reach even on an idle cluster. Reachable there: {safe}."
     elif any((stage.rate or 0) > 1 + 1e-9 for stage in answer.stages):
-        yield f"The samples can't show that this is within reach. They do show: {safe}."
+        yield f"The samples can't show that this is within reach. With caution, expect {safe}."
     elif safe:
         yield f"This is within reach. An idle cluster would hold {safe}."
     yield from answer.notes

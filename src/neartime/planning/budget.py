@@ -88,7 +88,10 @@ def plan_budget(
     limits = np.array([target.seconds for target in targets])
     times, idle = job_times(graph, np.array([split, works]), [target.tail for target in targets])
     if not times.max() > 0:
-        raise InputError("at so high a cv the closed form sets no limit; give measured samples")
+        raise InputError(
+            "with so wide a spread of task times, a job takes no time at that percentile, so the"
+            " target sets no limit; give a higher percentile"
+        )
     if (idle <= limits).all() and (times / limits).max() * through.max() > 1:
         # The time given to side branches would be taken from a path that has none to give.
         split, times = works, idle

@@ -58,6 +58,10 @@ class Imbalance:
         excess, parts = self.excess.copy(), self._parts.copy()
         chosen: dict[tuple[str, tuple[str, ...]], Copy] = {}
         relief = 0.0
+        # A node can make more room by leaving files to their other holders, if those have room.
+        has_room = (excess < 0)[self._part_worker]
+        elsewhere = np.bincount(self._part_file, has_room)[self._part_file] - has_room > 0
+        yieldable = np.bincount(self._part_worker, parts * elsewhere, len(slots)).astype(float)
         for _ in range(most):
             overload = np.maximum(excess, 0)
             if overload.sum() < WORTHWHILE * slots.sum() / 2:
@@ -68,14 +72,14 @@ class Imbalance:
             name, holders, width, _ = self._files[file]
             room = np.where(slots >= width, -excess, 0.0)
             target = int(room.argmax())
-            moved = min(by_file[file], room[target])
-            if moved <= 0:
+            moved = min(by_file[file], room[target] + yieldable[target])
+            if moved <= 0 or room[target] <= 0:
                 break
             own = self._part_file == file
             taken = movable[own] * moved / by_file[file]
             parts[own] -= taken
             excess[self._part_worker[own]] -= taken
-            excess[target] += moved
+            excess[target] += min(moved, room[target])
             relief += moved
             copy = Copy(name, holders, [], float(self._reads[file]))
             if names[target] not in (*holders, *chosen.get((name, holders), copy).to):
