@@ -191,6 +191,8 @@ def test_files_from_different_nodes_lie_side_by_side(network):
     with Loan(nodes.site("a1")) as loan:
         genome, _ = loan.lay_out(list(nodes.find("ref/*").values()))
         assert read_files(genome.parent) == {"g.fa": b"genome", "g.fa.fai": b"index"}
+        genome.unlink()
+        assert loan.tampering() == "removed 'ref/g.fa'"
     assert (nodes.data / "a1/ref/g.fa").stat().st_ctime_ns == before.st_ctime_ns
 
 
@@ -199,6 +201,7 @@ def test_files_from_different_nodes_lie_side_by_side(network):
     ("act", "told"),
     [
         (lambda path: path.write_text("spoilt"), "changed 'f'"),
+        (lambda path: path.chmod(0o700), "changed 'f'"),
         (lambda path: path.unlink(), "removed 'f'"),
         (lambda path: path.with_name("f.gz").touch(), "wrote 'f.gz'"),
         (lambda path: path.read_text(), ""),
@@ -212,6 +215,17 @@ def test_tampering_is_noticed_and_spoils_no_copy(network, monkeypatch, link_from
         act(loan.lay_out([ref])[0])
         assert loan.tampering() == told
     assert read(nodes.site("b2"), ref) == read(nodes.site("b1"), ref) == b"good"
+
+
+def test_beside_an_output_only_an_input_s_namesake_is_tampering(network):
+    nodes = network({"a1/f.bam": ""})
+    with Loan(nodes.site("b1")) as loan:
+        (path,) = loan.lay_out(list(nodes.find("*").values()))
+        for name in ("f.out", "f.out.log", "scrap"):
+            path.with_name(name).touch()
+        assert loan.tampering([path.with_name("f.out")]) == ""
+        path.with_name("f.bam.bai").touch()
+        assert loan.tampering([path.with_name("f.out")]) == "wrote 'f.bam.bai'"
 
 
 def test_files_are_installed_all_whole_or_not_at_all(tmp_path):

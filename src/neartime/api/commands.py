@@ -13,6 +13,7 @@ from typing import Any, TypedDict, Unpack
 from neartime.formats.config.jobs import ONLY_STAGE, JobRequest, JobTable
 from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.freshness import left_folder
+from neartime.live.commands.holders import await_holders
 from neartime.live.commands.job import CommandJob, Listener, Nodes, Printed, TaskEnd
 from neartime.live.session import Session
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
@@ -124,6 +125,7 @@ class Pipeline:
     ) -> None:
         table = JobTable.from_data({"stage": [stage.table for stage in stages]}, f"job {name!r}")
         request = JobRequest(name, table, terms, folder.absolute())
+        await_holders(session, [request])
         (self._plan,) = plan_jobs([request], Nodes(session), list(session.nodes.values()))
         self._session = session
         self._spool = _Spool()

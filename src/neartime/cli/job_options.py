@@ -93,6 +93,18 @@ class JobArguments(NamedTuple):
     def has_command(self) -> bool:
         return "command" in self.table or "shell" in self.table
 
+    @property
+    def ignores_piped_input(self) -> bool:
+        """Whether a pipe has something ready that a lone command will never see."""
+        if not self.has_command or self.table.keys() & {"each", "items", "count"} or not sys.stdin:
+            return False
+        if not stat.S_ISFIFO(os.fstat(sys.stdin.fileno()).st_mode):
+            return False
+        import fcntl  # not on Windows, where `submit` needs this module
+        import termios
+
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+
     def requests(self, config: Config) -> list[JobRequest]:
         from neartime.formats.config.requests import job_requests
 
@@ -153,6 +165,8 @@ def _check_usage(jobs: JobArguments, files: tuple[str, ...], null: bool) -> None
         )
     if not files and not jobs.has_command:
         raise click.UsageError("Give a jobs file, or a command after --.")
+    if jobs.table.keys() >= {"command", "shell"}:
+        raise click.UsageError("Give --shell or a command after --, not both.")
     misplaced = [_FLAGS[key][0] for key in _NEED_A_COMMAND if key in jobs.table]
     if not jobs.has_command and (misplaced or null):
         raise click.UsageError(f"{[*misplaced, '--null'][0]} needs a command after --.")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from neartime.live.session import Session
 
 _REHEARSAL = "Rehearsal cluster: all its nodes are on this machine, and its links are emulated."
+_PIPE_UNREAD = "standard input is not read; for a task for each of its lines, add --each -"
 
 
 @click.command(cls=JobCommand)
@@ -72,11 +73,14 @@ def run(
     """
     from neartime.formats.config.load import load_config
 
+    if sys.stdout is None or sys.stderr is None:
+        raise InputError("standard output or error is closed; redirect it to /dev/null instead")
     config = load_config([jobs.file, *cluster])
     requests = jobs.requests(config)
+    read = {path.resolve() for path in (jobs.file, *cluster) if path}
     for flag, path in {**outputs.files, "stdout": stdout}.items():
-        if path and jobs.file and path.exists() and path.samefile(jobs.file):
-            raise InputError(f"--{flag}: can't write {str(path)!r}: it is the jobs file")
+        if path and path.resolve() in read:
+            raise InputError(f"--{flag}: can't write {str(path)!r}: the command reads that file")
     for note in config.notes:
         click.echo(f"neartime: {note}", err=True)
 
@@ -84,6 +88,7 @@ def run(
     from neartime.cli.run_output import OrderedOutput
     from neartime.cli.run_watch import Watch, on_signals
     from neartime.live.commands.expand import plan_jobs
+    from neartime.live.commands.holders import await_holders
     from neartime.live.commands.job import Nodes
     from neartime.live.session import Session
 
@@ -92,6 +97,11 @@ def run(
         stack.enter_context(on_signals(signal.default_int_handler))
         spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neartime-run-")))
         session = stack.enter_context(Session(config.topology, policy, dask, slots, reserves))
+        await_holders(session, requests)
+        if not session.nodes:
+            click.echo("neartime: the cluster has no worker yet; waiting for one", err=True)
+        if jobs.ignores_piped_input:
+            click.echo(f"neartime: {_PIPE_UNREAD}", err=True)
         plans = plan_jobs(requests, Nodes(session), list(session.nodes.values()))
         if dry_run:
             _print_commands(session, plans, force, outputs.json)
@@ -134,24 +144,18 @@ def _print_commands(session: Session, plans: Sequence[JobPlan], force: bool, as_
         freshness = Freshness(plan)
         if not force:
             freshness.survey(Nodes(session))
-        for stage, index in plan.tasks():
-            if (stage.name, index) in freshness.receipts:
-                continue
-            command = stage.readable(index)
+        fresh = freshness.receipts
+        for stage, index in ((s, i) for s, i in plan.tasks() if (s.name, i) not in fresh):
+            command = stage.readable(index).strip()
             if as_json:
-                tasks.append(
-                    {"job": plan.name, "stage": stage.name, "task": index, "command": command}
-                )
+                place = {"job": plan.name, "stage": stage.name, "task": index}
+                tasks.append(place | {"command": command})
             else:
                 lines = map(printable, command.split("\n")) if sys.stdout.isatty() else [command]
                 sys.stdout.buffer.write(os.fsencode("\n".join(lines)) + b"\n")
-        fresh = len(freshness.receipts)
         sys.stdout.flush()
-        counts = f"{count(plan.size - fresh, 'task')} would run, and {fresh:,} are up to date"
-        click.echo(
-            printable(f"neartime: {plan.name}: {counts if fresh else counts.split(',')[0]}"),
-            err=True,
-        )
+        counts = f"{count(plan.size - len(fresh), 'task')} would run, {len(fresh):,} up to date"
+        click.echo(printable(f"neartime: {plan.name}: {counts}"), err=True)
     if as_json:
         click.echo(json.dumps({"would_run": tasks}))
 

@@ -67,9 +67,12 @@ class Watch:
         with on_signals(self._interrupt):
             while not self.interrupted and (not submitting.done() or self._unended):
                 self._attend()
-            submitting.cancel()
-            for job in self._jobs if not self.interrupted else ():
-                job.wait_for_cleanup()
+            if self.interrupted:
+                submitting.cancel()
+            else:
+                submitting.result()
+                for job in self._jobs:
+                    job.wait_for_cleanup()
             self._session.close()
             self.output.write(self.progress.clear, skip_gaps=True)
             while not self.news.empty():

@@ -7,6 +7,7 @@ import os
 import selectors
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,13 +15,16 @@ from neartime.live.work import Station
 
 # Up to this much travels with the task's result, through the scheduler.
 INLINE_BYTES = 32 << 10
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 16  # all that a pipe holds, unless its writer has enlarged it
+_LARGEST_PIPE_BYTES = 1 << 20
+_FILES_PER_SLOT = 16  # both ends of two pipes for a task, and for others paused beneath it
 
 
 class Pump:
     """A station's service: the one thread that keeps its tasks' pipes from filling."""
 
     def __init__(self, station: Station) -> None:
+        _allow_open_files(sum(node.slots or 1 for node in station.peers().values()))
         self.selector = selectors.DefaultSelector()
         # By the stage's home and the task: the number of its attempt, and its two streams.
         self.printing: dict[tuple[str, int], tuple[int, Capture, Capture]] = {}
@@ -38,6 +42,18 @@ class Pump:
                     os.close(self._closed)
                     return
                 key.data.pull()
+
+
+def _allow_open_files(slots: int) -> None:
+    """The usual limit of 1,024 would fail tasks past about 200 slots."""
+    import resource  # not on Windows, where functions run but commands don't
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = _FILES_PER_SLOT * slots
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        most = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
 class Capture:
@@ -73,8 +89,10 @@ class Capture:
         with self._lock:
             self._is_open = False
             self._selector.unregister(self._reader)
-            # One read empties a pipe. Reading to its end would wait for any daemon left behind.
-            self._take()
+            # Reading to the pipe's end would wait for any daemon left behind.
+            for _ in range(_LARGEST_PIPE_BYTES // _READ_BYTES):
+                if self._take() < _READ_BYTES:
+                    break
             os.close(self._reader)
             os.close(self.writer)
         if self._file is None:
@@ -85,22 +103,26 @@ class Capture:
             self.error = error
         return Path(self._file.name)
 
-    def _take(self) -> None:
+    def _take(self) -> int:
         try:
             piece = os.read(self._reader, _READ_BYTES)
-            if self.error:
-                return
-            if self._file is None and len(self._held) + len(piece) > INLINE_BYTES:
-                self._file = self._spill_to().open("w+b")
-                self._file.write(self._held)
-            if self._file is None:
-                self._held += piece
-            else:
-                self._file.write(piece)
         except BlockingIOError:
-            pass
+            return 0
+        try:
+            if not self.error:
+                self._keep(piece)
         except OSError as error:
             self.error = error
+        return len(piece)
+
+    def _keep(self, piece: bytes) -> None:
+        if self._file is None and len(self._held) + len(piece) > INLINE_BYTES:
+            self._file = self._spill_to().open("w+b")
+            self._file.write(self._held)
+        if self._file is None:
+            self._held += piece
+        else:
+            self._file.write(piece)
 
 
 def printed_so_far(

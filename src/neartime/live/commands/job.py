@@ -8,7 +8,7 @@ job.submit().ended.result()
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,6 +38,7 @@ _T = TypeVar("_T")
 Printed = bytes | Path
 
 _TRANSFERS_AT_ONCE = 4
+_CLOSED_CHECK_SECONDS = 0.5
 _NOTHING = Yield()
 
 
@@ -48,10 +49,13 @@ class Nodes:
         self._session = session
 
     def call(self, node: str, function: Callable[..., _T], /, *args: Any) -> _T:
-        try:
-            return self._session.wait(self._session.call(node, function, *args))
-        except CancelledError:
-            raise ConnectionError("the cluster is closed") from None
+        calling = self._session.spawn(self._session.call(node, function, *args))
+        # A call that was made just as the loop stopped is neither answered nor cancelled.
+        while not calling.done() and not self._session.loop.is_closed():
+            wait([calling], _CLOSED_CHECK_SECONDS)
+        if not calling.done() or calling.cancelled():
+            raise ConnectionError("the cluster is closed")
+        return calling.result()
 
 
 class TaskEnd(Struct, gc=False):

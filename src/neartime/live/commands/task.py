@@ -183,7 +183,7 @@ class _Attempt:
 
     def _judge(self, cause: str, outputs: dict[str, Path]) -> str:
         """Add to the process's own verdict what it did to its inputs and outputs."""
-        if tampering := self.loan.tampering([path.parent for path in outputs.values()]):
+        if tampering := self.loan.tampering(outputs.values()):
             remedy = "have it write to a named output"
             if not any(ref.home for ref in self.loan.lent):
                 remedy = f"{_RUN_ON_A_HOLDER}, or {remedy}"

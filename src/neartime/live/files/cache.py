@@ -23,6 +23,7 @@ class Copy:
     transfer: Transfer
     pins: int = 1
     modified: int | None = None  # its file's modification time, once it is whole
+    mode: int = 0
     error: FileError | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)  # to advance the transfer
 
@@ -32,7 +33,8 @@ class Copy:
             status = self.path.stat()
         except FileNotFoundError:
             return False
-        return (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+        found = (status.st_size, status.st_mtime_ns, status.st_mode)
+        return found == (self.size, self.modified, self.mode)
 
 
 class Cache:
@@ -120,7 +122,8 @@ class Cache:
 
     def _complete(self, copy: Copy) -> None:
         with self._lock:
-            copy.modified = copy.path.stat().st_mtime_ns
+            status = copy.path.stat()
+            copy.modified, copy.mode = status.st_mtime_ns, status.st_mode
             if self._copies.get(copy.key) is copy:
                 self._added(copy.key)
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from posixpath import dirname
 
@@ -25,7 +25,7 @@ class Loan:
         self._files = site.station.service(NodeFiles)
         self._fetcher = Fetcher(self._files, site)
         self._pins: list[Copy] = []
-        self._identities: dict[Path, tuple[int, int, int]] = {}
+        self._identities: dict[Path, tuple[int, ...]] = {}
         self.lent: list[FileRef] = []  # those that the task sees only a copy of
         self._placed: dict[tuple[str, str], Path] = {}  # by home and name
 
@@ -59,21 +59,30 @@ class Loan:
             for ref, path in zip(refs, own, strict=True)
         ]
 
-    def tampering(self, output_folders: Collection[Path] = ()) -> str:
+    def tampering(self, outputs: Collection[Path] = ()) -> str:
         """What the task did to lent files or beside them, which is lost with them; or nothing."""
-        if not self._placed:
-            return ""
         for path, identity in self._identities.items():
             if not os.path.lexists(path):
                 return f"removed {self._name(path)!r}"
             if _identity(path) != identity:
                 return f"changed {self._name(path)!r}"
-        known = {*self._placed.values(), *output_folders}
-        known |= {parent for path in known for parent in path.parents}
-        for folder in {path.parent for path in self._placed.values()}.difference(output_folders):
-            if stray := next((path for path in folder.iterdir() if path not in known), None):
-                return f"wrote {self._name(stray)!r}"
-        return ""
+        stray = next(self._strays(outputs), None)
+        return f"wrote {self._name(stray)!r}" if stray else ""
+
+    def _strays(self, outputs: Collection[Path]) -> Iterator[Path]:
+        inputs = self._placed.values()
+        folders = {parent for path in inputs for parent in path.parents}
+        known = {*inputs, *outputs, *folders, *(up for path in outputs for up in path.parents)}
+        input_names, output_names = tuple(map(str, inputs)), tuple(map(str, outputs))
+        for folder in (folder for folder in folders if folder.is_relative_to(self.view)):
+            # Beside an output a tool may leave scraps, so there only an input's namesake counts.
+            holds_output = any(path.parent == folder for path in outputs)
+            for path in (path for path in folder.iterdir() if path not in known):
+                name = str(path)
+                if not holds_output or (
+                    name.startswith(input_names) and not name.startswith(output_names)
+                ):
+                    yield path
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self.view))
@@ -93,10 +102,12 @@ class Loan:
                 path.symlink_to(own)  # a hard link would change the data folder's file
             else:
                 _lend(self._source(ref), path)
-                self._identities[path] = _identity(path)
                 self.lent.append(ref)
+            self._identities[path] = _identity(path)
         except OSError as error:
-            raise FileError(f"can't lay out {ref.name!r} at {path}: {error.strerror}") from None
+            raise FileError(
+                f"can't lay out {ref.name!r} in {self.view}: {error.strerror}"
+            ) from None
         self._placed[ref.home, ref.name] = path
         return path
 
@@ -114,6 +125,6 @@ def _lend(source: Path, path: Path) -> None:
         path.hardlink_to(source)
 
 
-def _identity(path: Path) -> tuple[int, int, int]:
+def _identity(path: Path) -> tuple[int, ...]:
     status = path.lstat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode
