@@ -80,9 +80,8 @@ def test_a_sweep_on_dask_gives_the_same_figures():
 
 
 def test_a_recorded_scenario_replays_to_the_same_runs_table(folder):
-    (folder / "c.toml").write_text(SCENARIO.partition("[simulation]")[0])
     run("s.toml", "--record", "t.jsonl", "--runs", "first.csv")
-    run("--cluster", "c.toml", "--trace", "t.jsonl", "--runs", "second.csv")
+    run("s.toml", "--trace", "t.jsonl", "--runs", "second.csv")
     assert (folder / "first.csv").read_text() == (folder / "second.csv").read_text()
 
 

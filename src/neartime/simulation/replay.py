@@ -6,6 +6,7 @@ from typing import Final, Self
 from msgspec.structs import replace
 
 from neartime.formats.config.load import Config
+from neartime.formats.config.scenario import Settings
 from neartime.model.errors import InputError
 from neartime.model.targets import Terms
 from neartime.model.topology import Topology
@@ -37,11 +38,19 @@ class Replay(Source):
         """The jobs come in time order."""
         super().__init__(config, topology or config.topology)
         settings = self.tables.simulation
-        for key in ("tasks", "duration", "tick"):
-            if key in settings.model_fields_set:
-                raise config.error(("simulation", key), "a trace has its own length and times")
-        if self.tables.workload:
-            raise config.error(("workload",), "give either [[workload]] tables or --trace")
+        if (
+            self.tables.workload
+            or self.tables.data
+            or settings.tasks
+            or settings.duration
+            or settings.tick
+        ):
+            self.tables = self.tables.model_copy(
+                update={"simulation": Settings(guess=settings.guess)}
+            )
+            config.notes.append(
+                "The trace takes the place of the scenario's jobs, data, load and length."
+            )
         if targets:
             becomes = retarget({job.terms for job in jobs}, targets)
             jobs = [replace(job, terms=becomes[job.terms]) for job in jobs]

@@ -76,7 +76,10 @@ def _on_dask(
 ) -> list[Summary]:
     import distributed
 
-    packed = client.scatter(pickle.dumps(source), hash=False)
+    try:
+        packed = client.scatter(pickle.dumps(source), hash=False)
+    except TimeoutError:
+        raise InputError("--dask: the cluster has no workers") from None
     futures = [
         client.submit(_run, packed, trial, anchor_policy(trial.policy), pure=False)
         for trial in trials

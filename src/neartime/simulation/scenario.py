@@ -34,6 +34,7 @@ DEFAULT_WARMUP: Final = 0.2
 # its highest percentile, and this many spans of the longest job or cycle of bursts.
 USUAL_TASKS: Final = (200_000, 2_000_000)
 BRIEF_TASKS: Final = (30_000, 1_000_000)
+LEAST_JOBS: Final = 10
 USUAL_TAIL_JOBS: Final = 50
 USUAL_SPANS: Final = 200
 # While its backlog may be growing it is doubled, up to this many times its length or tasks.
@@ -148,7 +149,7 @@ class Scenario(Source):
             spans.append(USUAL_TAIL_JOBS / min(tails, default=0.1) / (rate * share))
         least, most = BRIEF_TASKS if brief else USUAL_TASKS
         wanted = max(spans) * task_rate
-        return min(max(wanted, least), most) / task_rate
+        return max(min(max(wanted, least), most) / task_rate, LEAST_JOBS / rate)
 
     def check(self, pace: Pace) -> None:
         assert pace.rate is not None

@@ -199,7 +199,7 @@ class Sizing:
             slots=sized.slots,
             utilisation=summary.utilisation,
             targets=_measurements(summary),
-            most_load=_most_load(sized if source.cluster_is_assumed else source, trial)
+            most_load=_most_load(sized if source.cluster_is_assumed else source, size.rate, trial)
             if size.rate
             else None,
         )
@@ -220,12 +220,19 @@ def _rate_to_carry(source: Source, rate: str | float | None) -> float | None:
     return source.pace().rate
 
 
-def _most_load(source: Source, trial: Callable[[Source, Pace], Summary]) -> MostLoad:
+def _most_load(source: Source, rate: float, trial: Callable[[Source, Pace], Summary]) -> MostLoad:
     @cache
     def with_headroom(steps: int) -> Summary:
         return trial(source, source.pace(1 - steps / _LOAD_STEPS)._replace(brief=True))
 
-    surely = _first(1, _LOAD_STEPS, lambda steps: _surely_met(with_headroom(steps)))
+    def carries(steps: int) -> bool:
+        return _surely_met(with_headroom(steps))
+
+    # The answer is usually a little above the rate that was sized for.
+    start = min(max(math.ceil(_LOAD_STEPS * (1 - rate / source.capacity)), 1), _LOAD_STEPS - 1)
+    surely = (
+        _first(1, start, carries) if carries(start) else _first(start + 1, _LOAD_STEPS, carries)
+    )
     maybe = _first_below(surely, 1, lambda steps: _maybe_met(with_headroom(steps)))
     low, high = (
         float(f"{source.capacity * (1 - steps / _LOAD_STEPS):.4g}") for steps in (surely, maybe)

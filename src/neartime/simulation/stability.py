@@ -40,7 +40,7 @@ class Trend:
 
 
 def _backlogs(log: RunLog, times: Array) -> Array:
-    """Open jobs at each time, with a row for each of the log's terms."""
+    """Open jobs at each time, with a row for each of the log's terms, and one for all."""
     columns = Columns(log)
     shape = (len(columns.terms), len(times) + 1)
     steps = np.zeros(shape[0] * shape[1], np.int64)
@@ -49,4 +49,5 @@ def _backlogs(log: RunLog, times: Array) -> Array:
         ends = np.where(jobs["outcome"] == UNFINISHED, np.inf, jobs["end"])
         steps += np.bincount(rows + np.searchsorted(times, jobs["arrived"]), minlength=len(steps))
         steps -= np.bincount(rows + np.searchsorted(times, ends), minlength=len(steps))
-    return np.cumsum(steps.reshape(shape), axis=1)[:, :-1]
+    backlogs = np.cumsum(steps.reshape(shape), axis=1)[:, :-1]
+    return np.vstack([backlogs, backlogs.sum(axis=0)])
