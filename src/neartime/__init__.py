@@ -15,6 +15,7 @@ _HOMES = {
     "InputError": "neartime.model.errors",
     "Policy": "neartime.core.policy",
     "Stage": "neartime.planning.budget",
+    "connect": "neartime.service.client",
     "plan_budget": "neartime.planning.budget",
     "plan_capacity": "neartime.api.capacity",
     "plan_size": "neartime.simulation.sizing",
@@ -31,6 +32,7 @@ __all__ = [
     "Policy",
     "Stage",
     "TaskError",
+    "connect",
     "plan_budget",
     "plan_capacity",
     "plan_size",
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from neartime.core.policy import Policy
     from neartime.model.errors import InputError
     from neartime.planning.budget import Stage, plan_budget
+    from neartime.service.client import connect
     from neartime.simulation.sizing import plan_size
     from neartime.simulation.sweep import simulate
 

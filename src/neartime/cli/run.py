@@ -14,11 +14,12 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
+from neartime.cli.cluster_options import cluster_options
 from neartime.cli.exits import INTERRUPTED, PIPE_CLOSED, TASK_FAILED
 from neartime.cli.job_options import JobArguments, JobCommand, job_options
 from neartime.cli.results import Outputs, deliver, result_options
+from neartime.cli.signals import on_signals
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_SLOTS_PER_NODE
 
 if TYPE_CHECKING:
     from neartime.cli.run_watch import Watch
@@ -31,17 +32,15 @@ _PIPE_UNREAD = "standard input is not read; for a task for each of its lines, ad
 
 @click.command(cls=JobCommand)
 @job_options
-@click.option("--cluster", type=Path, metavar="FILE", multiple=True, help="The nodes and classes.")
-@click.option("--dask", metavar="ADDRESS", help="Use this Dask cluster, and start none.")
-@click.option(
-    "--slots",
-    type=click.IntRange(1, MAX_SLOTS_PER_NODE),
-    metavar="N",
-    help="Slots on each node that is started here. By default, one for each core.",
-)
-@click.option("--policy", metavar="NAME", help="The scheduling policy. By default, neartime.")
+@cluster_options
 @click.option("--dry-run", is_flag=True, help="Print the commands that would run, and run none.")
 @click.option("--force", is_flag=True, help="Run tasks even if their outputs are up to date.")
+@click.option(
+    "--state",
+    type=Path,
+    metavar="DIR",
+    help="Record successes here, so that the same command resumes an interrupted or failed run.",
+)
 @click.option(
     "--stdout",
     type=Path,
@@ -58,6 +57,7 @@ def run(
     policy: str | None,
     dry_run: bool,
     force: bool,
+    state: Path | None,
     stdout: Path | None,
     outputs: Outputs,
 ) -> None:
@@ -75,6 +75,8 @@ def run(
 
     if sys.stdout is None or sys.stderr is None:
         raise InputError("standard output or error is closed; redirect it to /dev/null instead")
+    if state and dry_run:
+        raise click.UsageError("--dry-run doesn't read --state; leave one of them out.")
     config = load_config([jobs.file, *cluster])
     requests = jobs.requests(config)
     read = {path.resolve() for path in (jobs.file, *cluster) if path}
@@ -86,33 +88,42 @@ def run(
 
     # Imported only now, so that a mistake is told without waiting for Dask to load.
     from neartime.cli.run_output import OrderedOutput
-    from neartime.cli.run_watch import Watch, on_signals
+    from neartime.cli.run_watch import Watch
     from neartime.live.commands.expand import plan_jobs
     from neartime.live.commands.holders import await_holders
     from neartime.live.commands.job import Nodes
     from neartime.live.session import Session
+    from neartime.service.resuming import RecordedRun
+    from neartime.store.database import open_state
+    from neartime.store.folder import StateFolder
 
-    reserves = {name: terms.reserve for name, terms in config.classes.items() if terms.reserve}
     with ExitStack() as stack:
         stack.enter_context(on_signals(signal.default_int_handler))
-        spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="neartime-run-")))
-        session = stack.enter_context(Session(config.topology, policy, dask, slots, reserves))
+        database = state and stack.enter_context(open_state(StateFolder(state)))
+        scratch = database.folder.scratch if database else None
+        spool = Path(stack.enter_context(tempfile.TemporaryDirectory("", "neartime-run-", scratch)))
+        session = Session(config.topology, policy, dask, slots, config.reserves)
+        stack.enter_context(session)
         await_holders(session, requests)
         if not session.nodes:
             click.echo("neartime: the cluster has no worker yet; waiting for one", err=True)
         if jobs.ignores_piped_input:
             click.echo(f"neartime: {_PIPE_UNREAD}", err=True)
-        plans = plan_jobs(requests, Nodes(session), list(session.nodes.values()))
+        record = RecordedRun(database, session, requests, force) if database else None
+        nodes = list(session.nodes.values())
+        plans = record.plans if record else plan_jobs(requests, Nodes(session), nodes)
         if dry_run:
             _print_commands(session, plans, force, outputs.json)
             return
         target = stack.enter_context(_open_target(stdout, outputs.json))
         output = stack.enter_context(closing(OrderedOutput(target, sys.stderr.buffer, spool)))
-        watch = Watch(session, plans, output, spool, force)
+        watch = Watch(session, plans, output, spool, force, record)
         try:
             watch.follow()
         except OSError as error:
             _give_up_writing(error, target)
+        if record:
+            record.conclude(watch.succeeded and not watch.interrupted)
     sys.exit(_conclude(session, watch, outputs))
 
 

@@ -1,15 +1,14 @@
 """Submitting a run's jobs at their times, and following them to the end."""
 
 import asyncio
-import signal
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from neartime.cli.run_output import OrderedOutput
 from neartime.cli.run_progress import Progress, Tally
+from neartime.cli.signals import on_signals
 from neartime.jobs.records import JobRun
 from neartime.live.commands.job import CommandJob, Listener, TaskEnd, remove_printed
 from neartime.live.commands.plan import JobPlan
@@ -19,6 +18,8 @@ from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, DONE
 from neartime.model.targets import Terms
 from neartime.report.explain import verdict_text
+from neartime.report.words import count
+from neartime.service.resuming import RecordedRun
 
 
 class Watch:
@@ -29,19 +30,24 @@ class Watch:
         output: OrderedOutput,
         spool: Path,
         force: bool,
+        record: RecordedRun | None = None,
     ) -> None:
         self.tally = Tally(sum(plan.size for plan in plans))
         self.progress = Progress(self.tally, output)
         self.output = output
+        self.record = record
         self.news: SimpleQueue[str] = SimpleQueue()  # a line to say, or nothing but a wake-up
         self.interrupted = False
         self.promised: set[Terms] = set()
         self._session = session
         firsts = accumulate((plan.size for plan in plans), initial=0)
+        done = record.journals if record else {}
         self._jobs = [
-            CommandJob(session, plan, spool, _JobListener(self, plan, first), force)
+            CommandJob(session, plan, spool, _JobListener(self, plan, first), force, done.get(plan))
             for plan, first in zip(plans, firsts, strict=False)
         ]
+        if earlier := sum(map(len, done.values())):
+            self.news.put(f"resuming a run in which {count(earlier, 'task')} had succeeded")
         self._submitted: dict[CommandJob, Submission] = {}
         self._unended: set[Submission] = set()
         self._warnings_told = 0
@@ -136,23 +142,11 @@ class _JobListener(Listener):
 
     def task_ended(self, end: TaskEnd) -> None:
         watch, position = self._watch, self._firsts[end.stage] + end.index
+        if watch.record:
+            watch.record.task_ended(self._plan, end)
         watch.tally.add(position, self._plan, end)
         if end.outcome == CANCELLED:  # what it printed is not whole
             remove_printed(end)
             end.stdout = end.stderr = b""
         if watch.output.add(position, end.stdout, end.stderr):
             watch.news.put("")
-
-
-@contextmanager
-def on_signals(handler: Callable[..., None]) -> Iterator[None]:
-    """Handle Ctrl-C, `kill` and a closed terminal alike, but let `nohup` have its way."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    earlier = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, previous in earlier.items():
-            signal.signal(number, previous)

@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, but lines and tabs stay as they are."""
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in "\n\t" else printable(m[0]), text)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -35,6 +35,11 @@ class Config(Document):
         self.classes: dict[str, Terms] = {}
         self.notes: list[str] = []  # what the user should know of how a foreign file was read
 
+    @property
+    def reserves(self) -> dict[str, int]:
+        """Slots kept free, by class."""
+        return {name: terms.reserve for name, terms in self.classes.items() if terms.reserve}
+
 
 def load_config(
     paths: Iterable[Path | str | None] = (), given: Mapping[str, Any] | None = None

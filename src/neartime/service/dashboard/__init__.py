@@ -1,0 +1,1 @@
+"""The dashboard: a shell, and the parts that it fetches every second."""
