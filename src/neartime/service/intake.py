@@ -69,7 +69,7 @@ def plan_submission(
         _checked(request)._replace(terms=replace(request.terms, owner=user.name, share=user.share))
         for request in job_requests(config, submission.job, Path(submission.folder))
     ]
-    await_holders(session, requests, seconds=0)
+    await_holders(session, requests, patient=False)
     return plan_jobs(requests, Nodes(session), list(session.nodes.values()))
 
 

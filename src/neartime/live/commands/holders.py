@@ -16,16 +16,14 @@ JOINING_SECONDS: Final = 10.0
 _POLL_SECONDS: Final = 0.05
 
 
-def await_holders(
-    session: Session, jobs: Iterable[JobRequest], seconds: float = JOINING_SECONDS
-) -> None:
+def await_holders(session: Session, jobs: Iterable[JobRequest], patient: bool = True) -> None:
     """Raises `InputError` where a pattern would silently miss the files of an absent node."""
     stages = [stage for job in jobs for stage in job.table.stages]
     patterns = [text for stage in stages for text in stage.patterns]
     patterns += [PLACEHOLDER.sub("_", text) for stage in stages for text in stage.inputs.values()]
     if not patterns and not any(stage.items for stage in stages):
         return
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + (JOINING_SECONDS if patient else 0)
     while (absent := _absent(session)) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     # A file that is asked for by name is missed by name.
