@@ -18,7 +18,7 @@ _FILLING: Final = 0.1  # the share of the run in which a stable queue grows too
 _DOUBTFUL: Final = 0.5
 _SIGNIFICANT: Final = 1.5
 # From the first to the last quarter of the windows, steady growth multiplies the backlog by 4.
-_LEAST_GROWTH: Final = 1.5
+_LEAST_GROWTH: Final = 2.0
 _LEAST_JOBS: Final = 10
 
 
