@@ -1,5 +1,7 @@
 """The `neartime` command. A subcommand's module loads only when it runs, so help is instant."""
 
+import atexit
+import gc
 from importlib import import_module
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import find_spec
@@ -64,3 +66,6 @@ def version() -> str:
 @click.version_option(version(), message="neartime %(version)s")
 def main() -> None:
     """Run jobs near their data and on time."""
+    # Collecting garbage while libraries load, and again at exit, took a third of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
