@@ -2,13 +2,15 @@
 
 import time
 
-_STEP_SECONDS = 0.01
+_STEP_SECONDS = 0.005
 
 
 def doze(seconds):
     """Sleep in short steps, so that a pause delays the task as it would delay real work."""
-    for _ in range(round(seconds / _STEP_SECONDS)):
-        time.sleep(_STEP_SECONDS)
+    while seconds > 0:
+        began = time.monotonic()
+        time.sleep(min(seconds, _STEP_SECONDS))
+        seconds -= min(time.monotonic() - began, 2 * _STEP_SECONDS)
 
 
 def spin(seconds):

@@ -143,14 +143,16 @@ def test_tls_comes_from_dasks_configuration(tmp_path):
     make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
     subprocess.run(["openssl", *make.split()], cwd=tmp_path, check=True, capture_output=True)
     pair = {"key": str(tmp_path / "key.pem"), "cert": str(tmp_path / "cert.pem")}
-    tls = {"ca-file": pair["cert"], "scheduler": pair, "worker": pair, "client": pair}
+    tls = {"ca-file": pair["cert"], "scheduler": pair, "worker": pair}
     comm = {"require-encryption": True, "default-scheme": "tls", "tls": tls}
     inherited = dask.config.serialize({"distributed": {"comm": comm}})
+    names = {"ca-file": pair["cert"], "client.cert": pair["cert"], "client.key": pair["key"]}
+    client_settings = {f"distributed.comm.tls.{name}": path for name, path in names.items()}
     with DaskCluster(tmp_path, {"DASK_INTERNAL_INHERIT_CONFIG": inherited}) as existing:
         existing.add_workers("n1")
         assert existing.address.startswith("tls://")
         with (
-            dask.config.set({"distributed.comm.tls": tls}),
+            dask.config.set(client_settings),
             neartime.Cluster(dask=existing.address) as cluster,
         ):
             assert cluster.submit(node_name).result() == "n1"

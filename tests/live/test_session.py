@@ -59,7 +59,7 @@ def test_a_lagging_repeatable_task_gets_a_second_copy_and_one_result_is_kept(tmp
 
 
 def test_a_policy_that_raises_fails_the_jobs_and_does_not_hang(tmp_path):
-    source = "import neartime\nclass Bad(neartime.Policy):\n def arrived(self, task): 1 / 0\n"
+    source = "import neartime\nclass Bad(neartime.Policy):\n arrived = freed = lambda *_: 1 / 0\n"
     write_files(tmp_path, {"bad.py": source})
     with (
         neartime.Cluster(policy=f"{tmp_path}/bad.py:Bad") as cluster,

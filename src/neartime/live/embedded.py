@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import Final
 
 import dask
@@ -11,6 +12,7 @@ from dask.system import CPU_COUNT
 from msgspec.structs import replace
 
 from neartime.live import dask_private
+from neartime.live.processes.launcher import Launcher
 from neartime.model.errors import InputError
 from neartime.model.topology import Node, Topology
 
@@ -58,7 +60,8 @@ async def embedded_cluster(topology: Topology) -> AsyncIterator[str]:
     dask_private.keep_inproc_offline()
     async with AsyncExitStack() as stack:
         stack.callback(_quieten())
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="neartime-dask-"))
+        folder = tempfile.mkdtemp(prefix="neartime-")
+        stack.callback(Launcher(Path(folder)).close)  # its watchdog removes it if we are killed
         with dask.config.set({**_SETTINGS, "temporary-directory": folder}):
             scheduler = dask_private.PortlessScheduler(protocol="inproc", dashboard=False)
             await stack.enter_async_context(scheduler)

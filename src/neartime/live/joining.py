@@ -9,6 +9,7 @@ from distributed.core import send_recv
 from msgspec import msgpack
 
 from neartime import __version__
+from neartime.live import dask_private
 from neartime.live.link import JOIN_OP, PLUGIN_NAME
 from neartime.live.messages import Join
 from neartime.live.scheduler.plugin import NeartimePlugin
@@ -27,6 +28,8 @@ async def knock(address: str, security: Security | None, join: Join) -> Comm:
         cause = error.__cause__ or error
         raise InputError(f"no Dask scheduler can be reached at {address!r}: {cause}") from None
     try:
+        versions = await send_recv(comm, op="versions")
+        dask_private.check_version("it", versions["packages"]["distributed"])
         await send_recv(
             comm, op="register_scheduler_plugin", plugin=pickle.dumps(NeartimePlugin()),
             name=PLUGIN_NAME, idempotent=True,

@@ -142,7 +142,13 @@ class Answer(_Message):
     packed: bytes
 
 
-ToSession = Members | Dismissed | Judged | Started | Stretch | Ended | Used | Answer
+class News(_Message):
+    """Of an attached client's jobs; see `steering.news`."""
+
+    packed: bytes
+
+
+ToSession = News | Members | Dismissed | Judged | Started | Stretch | Ended | Used | Answer
 
 
 # From the scheduler to a worker. A trip is one Dask task, which carries one task or a bundle.
@@ -190,7 +196,13 @@ class Cut(_Message):
     trip: int
 
 
-ToWorker = Peers | Learn | Forget | Expect | Pause | Resume | Stop | Cut
+class Borrow(_Message):
+    """Run so many more of Dask's own tasks at once, or if negative, fewer again."""
+
+    threads: int
+
+
+ToWorker = Borrow | Peers | Learn | Forget | Expect | Pause | Resume | Stop | Cut
 
 
 # From a worker to the scheduler.

@@ -72,6 +72,9 @@ class Session:
         self.nodes: dict[str, Node] = {}
         self.warnings: list[str] = []
         self.log = RunLog()
+        # Both are called on the loop.
+        self.on_news: Callable[[bytes], None] = lambda packed: None
+        self.on_lost: Callable[[], None] = lambda: None
         self._dask = dask
         text = PolicyText.read(policy) if policy else None
         self._join = messages.Join(text, self.topology, reserves or {})
@@ -113,6 +116,11 @@ class Session:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    @property
+    def lost(self) -> bool:
+        """Whether it has left the scheduler, or the scheduler has gone."""
+        return bool(self._gone)
 
     def now(self) -> float:
         """Seconds on the scheduler's clock since the cluster was ready."""
@@ -204,18 +212,19 @@ class Session:
     async def _live(self) -> None:
         self.loop = asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
-            await self._connect(stack)
-            listening = asyncio.create_task(self._listen())
             closing = asyncio.wrap_future(self._closing)
+            listening = asyncio.create_task(self._connect_and_listen(stack))
             await asyncio.wait([closing, listening], return_when=asyncio.FIRST_COMPLETED)
             if not self._ready.done():
-                raise InputError(self._gone or _CLOSED)
+                listening.cancel()
+                await listening
+                raise InputError(self._gone)
             await closing
             await self._wind_up()
             self._link.send(messages.Leave())
             await asyncio.wait([listening], timeout=_CLOSING_SECONDS)
 
-    async def _connect(self, stack: AsyncExitStack) -> None:
+    async def _connect_and_listen(self, stack: AsyncExitStack) -> None:
         security = None
         if self._dask is None:
             address = await stack.enter_async_context(embedded_cluster(self.topology))
@@ -228,6 +237,7 @@ class Session:
         self._link = Link(await knock(address, security, self._join), messages.ToSession, self.now)
         stack.push_async_callback(self._link.close)
         self._clerk = Clerk(self.log, self._link.send, self.now)
+        await self._listen()
 
     async def _wind_up(self) -> None:
         for submission in list(self._clerk.submissions.values()):
@@ -248,8 +258,6 @@ class Session:
                 for message in batch:
                     self._hear(message)
                 self._clerk.flush()
-                if self._gone and not self._closing.done():
-                    break
         except Exception as error:
             why = f"the session failed: {error!r}"
             raise
@@ -269,8 +277,11 @@ class Session:
             self.warnings += [new for new in message.warnings if new not in self.warnings]
             if not self._ready.done():
                 self._ready.set_result(None)
+        elif isinstance(message, messages.News):
+            self.on_news(message.packed)
         elif isinstance(message, messages.Dismissed):
             self._lose_scheduler(message.why, ConnectionError(message.why))
+            self._link.send(messages.Leave())
         else:
             self._clerk.hear(message)
 
@@ -282,3 +293,4 @@ class Session:
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(ConnectionError(why))
+        self.on_lost()

@@ -10,7 +10,8 @@ from neartime.live.scheduler.records import Errand, Stage, Trip
 from neartime.model.levels import LOCAL
 
 # A bundle is filled to last about this long, and gives back what it has not begun after twice that.
-_SECONDS: Final = 0.04
+_SECONDS: Final = 0.1
+_SHARE_OF_TARGET: Final = 0.02
 _UNPAUSABLE_SECONDS: Final = 0.004  # urgent work may have to wait it out
 _MAX_TASKS: Final = 1_000
 _MAX_BYTES: Final = 4 << 20
@@ -48,7 +49,7 @@ def fill(trip: Trip, core: Core) -> float:
     """Add waiting errands that are at home on the trip's node. Returns its time limit."""
     seat, stage = trip.seat, trip.stage
     pausable = seat.pausable and core.pauses and core.policy.honours_targets()
-    seconds = _SECONDS if pausable else _UNPAUSABLE_SECONDS
+    seconds = min(_SECONDS if pausable else _UNPAUSABLE_SECONDS, seat.job.limit * _SHARE_OF_TARGET)
     worker = seat.worker
     if trip.errands[0].ready.alone or seat.level != LOCAL or worker is None:
         return seconds

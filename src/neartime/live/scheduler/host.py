@@ -14,6 +14,7 @@ from neartime.core.driver import Driver
 from neartime.core.policy import PolicyFactory
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Job, Task
+from neartime.model.errors import InputError
 from neartime.model.reasons import Verdict
 from neartime.model.topology import Topology
 
@@ -50,10 +51,8 @@ class Host(Driver):
             yield now
             self._settle(now)
         except Exception as error:
-            # Most likely a user's own policy. The core's state can't be trusted from here on.
-            logger.exception("Neartime's scheduler failed")
-            self.close()
-            self._broken(f"the scheduler failed: {type(error).__name__}: {error}")
+            if not self._closed:
+                self._fail(error)
         finally:
             self._in_event = False
 
@@ -91,6 +90,15 @@ class Host(Driver):
 
     def ended(self, task: Task, outcome: int, cause: str) -> None:
         self._drivers[task.job.id].ended(task, outcome, cause)
+
+    def _fail(self, error: Exception) -> None:
+        """The core's state can't be trusted from here on."""
+        self.close()
+        if isinstance(error, InputError):  # from a user's own policy
+            self._broken(str(error))
+        else:
+            logger.error("Neartime's scheduler failed", exc_info=error)
+            self._broken(f"the scheduler failed: {error!r}")
 
     def _settle(self, now: float) -> None:
         self.core.advance(now)

@@ -1,10 +1,10 @@
 """The Dask scheduler plugin: it lets sessions in, and steers the cluster while any is there."""
 
 import asyncio
-import pickle
 from contextlib import suppress
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
+from dask.typing import Key
 from distributed import Scheduler, SchedulerPlugin
 from distributed.comm.core import Comm
 from msgspec import msgpack
@@ -19,8 +19,12 @@ from neartime.live.scheduler.host import Host
 from neartime.live.scheduler.roster import Roster
 from neartime.live.worker.plugin import NodePlugin
 from neartime.model.errors import InputError
+from neartime.model.targets import Terms
 from neartime.model.topology import Topology
 from neartime.policies.registry import DEFAULT_POLICY
+
+if TYPE_CHECKING:
+    from neartime.live.steering.attachment import Attachment
 
 _GREETING_SECONDS: Final = 30.0
 _POLL_SECONDS: Final = 0.002
@@ -35,28 +39,31 @@ class Steering:
         self.scheduler = scheduler
         self.policy = policy
         self.topology = topology
-        self.host = Host(policy.load(), topology, self.dismiss_all)
+        self.host = Host(policy.load(), topology, self._break_down)
         self.roster = Roster(scheduler, self.host, topology)
         # Under another policy, a bundle of local tasks would be a placement that it never chose.
         self.courier = Courier(self.host, self.roster, policy.text == DEFAULT_POLICY)
         self.desks: set[Desk] = set()
+        self.attachment: Attachment | None = None  # while Dask's own graphs are steered too
+        self.preloaded = False  # it stays when the last session leaves
         self._hellos: dict[str, messages.Hello] = {}
 
     async def start(self) -> None:
         self.scheduler.stream_handlers[STREAM_OP] = self._hear
         expected = set(self.scheduler.workers)
-        packed = pickle.dumps(NodePlugin(self.topology))
-        try:
-            answers: dict[str, Any] = await self.scheduler.register_worker_plugin(
-                None, packed, PLUGIN_NAME, idempotent=False
-            )
-        except ImportError as error:
-            raise InputError(
-                f"a Dask worker can't import Neartime ({error}); install it on every worker"
-            ) from None
+        names = {at: f"the worker {ws.name} at {at}" for at, ws in self.scheduler.workers.items()}
+        for address, worker in self.scheduler.workers.items():
+            dask_private.check_version(names[address], worker.versions["packages"]["distributed"])
+        plugin = NodePlugin(self.topology)
+        answers = await dask_private.add_to_workers(self.scheduler, PLUGIN_NAME, plugin)
         for address, answer in answers.items():
-            if answer["status"] == "error":
-                raise InputError(f"the worker {address} failed: {answer['exception_text']}")
+            if isinstance(answer, ImportError):
+                raise InputError(
+                    f"{names[address]} can't import Neartime ({answer}); install it on every worker"
+                )
+            problem = answer if isinstance(answer, Exception) else answer.get("exception_text")
+            if problem and address in self.scheduler.workers:
+                raise InputError(f"{names[address]} failed: {problem}")
         with suppress(TimeoutError):
             async with asyncio.timeout(_GREETING_SECONDS):
                 while expected.intersection(self.scheduler.workers) - self.roster.greeted:
@@ -70,6 +77,10 @@ class Steering:
         with suppress(OSError, ValueError):
             await self.scheduler.unregister_worker_plugin(None, PLUGIN_NAME)
         dask_private.close_handler(self.scheduler, STREAM_OP)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.preloaded or bool(self.desks)
 
     def check_terms(self, join: messages.Join) -> None:
         if join.policy is not None and join.policy != self.policy:
@@ -92,6 +103,8 @@ class Steering:
         return desk
 
     def dismiss_all(self, why: str) -> None:
+        if self.attachment is not None:
+            self.attachment.send_news()
         for desk in self.desks:
             desk.link.send(messages.Dismissed(why))
 
@@ -99,6 +112,12 @@ class Steering:
         with self.host.event():
             self.roster.remove(address)
         self._announce_members()
+
+    def _break_down(self, why: str) -> None:
+        self.preloaded = False
+        self.dismiss_all(why)
+        if self.attachment is not None:
+            asyncio.get_running_loop().call_soon(self.attachment.close)
 
     def _members(self) -> messages.Members:
         nodes = [member.node for member in self.roster.by_name.values()]
@@ -151,6 +170,43 @@ class NeartimePlugin(SchedulerPlugin):
         self.scheduler = scheduler
         scheduler.handlers[JOIN_OP] = self._serve
 
+    async def preload(
+        self,
+        scheduler: Scheduler,
+        policy: PolicyText,
+        topology: Topology,
+        classes: dict[str, Terms],
+    ) -> None:
+        from neartime.live.steering.attachment import Attachment  # most sessions never need it
+
+        dask_private.check_version("the Dask scheduler")
+        await self.start(scheduler)
+        scheduler.add_plugin(self, name=PLUGIN_NAME)
+        steering = self.steering = Steering(scheduler, policy, topology)
+        steering.preloaded = True
+        reserves = {name: terms.reserve for name, terms in classes.items() if terms.reserve}
+        steering.host.core.shares.reserves.update(reserves)
+        await steering.start()
+        Attachment(steering, classes)
+
+    @property
+    def _attachment(self) -> "Attachment | None":
+        return self.steering.attachment if self.steering is not None else None
+
+    def update_graph(  # type: ignore[override]
+        self, scheduler: Scheduler, *, client: str, keys: set[Key], stimulus_id: str, **rest: Any
+    ) -> None:
+        if attachment := self._attachment:
+            attachment.add_graph(client, keys, stimulus_id)
+
+    def transition(self, key: Key, start: str, finish: str, *args: Any, **facts: Any) -> None:
+        if attachment := self._attachment:
+            attachment.driver.transition(self.scheduler.tasks[key], start, finish, facts)
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if attachment := self._attachment:
+            attachment.remove_client(client)
+
     async def before_close(self) -> None:
         if self.steering is not None:
             self.steering.dismiss_all("the Dask scheduler is closing")
@@ -165,6 +221,8 @@ class NeartimePlugin(SchedulerPlugin):
                 self.steering.courier.lose_all("the Dask cluster was restarted")
 
     def log_event(self, topic: str, msg: Any) -> None:
+        if attachment := self._attachment:
+            attachment.hear_event(topic, msg)
         changed = isinstance(msg, dict) and msg.get("action") == "worker-status-change"
         if changed and self.steering is not None:
             with self.steering.host.event():
@@ -190,6 +248,9 @@ class NeartimePlugin(SchedulerPlugin):
         if version != __version__:
             raise InputError(f"the scheduler has Neartime {__version__}; expected {version}")
         join = msgpack.decode(packed, type=messages.Join)
+        if self.steering is not None and not self.steering.is_wanted:
+            await self.steering.close()  # a preloaded one that broke down
+            self.steering = None
         if self.steering is None:
             policy = join.policy or PolicyText(DEFAULT_POLICY)
             self.steering = Steering(self.scheduler, policy, join.topology)
@@ -203,7 +264,9 @@ class NeartimePlugin(SchedulerPlugin):
             steering = self.steering
             if steering is not None and desk is not None:
                 steering.desks.discard(desk)
-            if steering is None or not steering.desks:
+                if steering.attachment is not None:
+                    steering.attachment.unsubscribe(desk.guest)
+            if steering is None or not steering.is_wanted:
                 self.steering = None
                 if steering is not None:
                     await steering.close()

@@ -61,6 +61,7 @@ class Agent:
         self._trips: dict[int, Trip] = {}
         self._timers: dict[int, dict[object, asyncio.TimerHandle]] = {}  # by trip
         self._closing = False
+        self._borrowed = 0
         self._unhurry = dask_private.hurry(worker.batched_stream)
         worker.stream_handlers[STREAM_OP] = self._hear
         worker.handlers[CALL_OP] = self._answer
@@ -108,6 +109,7 @@ class Agent:
         dask_private.close_handler(self._worker, STREAM_OP)
         del self._worker.handlers[CALL_OP]
         self._unhurry()
+        dask_private.add_pool_threads(self._worker, -self._borrowed)
         for trip_id, trip in list(self._trips.items()):
             trip.stop(LOST)
             self._release(trip_id)
@@ -131,6 +133,9 @@ class Agent:
                 self._works[message.stage] = _unpack_work(message.work)
             case messages.Forget():
                 self._works.pop(message.stage, None)
+            case messages.Borrow():
+                self._borrowed += message.threads
+                dask_private.add_pool_threads(self._worker, message.threads)
             case messages.Peers():
                 self.station.update(message)
             case _ if message.trip in self._trips:
