@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 NEVER: Final = float("inf")
 UNLIMITED: Final = 1 << 60
-_LEAST_SLACK_SHARE: Final = 0.03
+_TOKEN_SLACK_SECONDS: Final = 1e-3
 
 # A task's states. It moves down this list, and back and forth between running and paused.
 NEW: Final = 0
@@ -262,9 +262,9 @@ class Task:
         if self.job.tail_ratio == 1.0 or slack <= 0.0:
             return slack
         # A promise must hold for a slow task too. But one that will probably still end in time
-        # keeps some slack, or it would count as late.
+        # keeps a token of slack, or it would count as late.
         cautious = self.due - now - max(expected * self.job.tail_ratio - ran, 0.0)
-        return max(cautious, slack * _LEAST_SLACK_SHARE)
+        return max(cautious, _TOKEN_SLACK_SECONDS * slack / self.job.limit)
 
     def label(self) -> str:
         return f"{self.job.name}/{self.stage}/{self.index}"
