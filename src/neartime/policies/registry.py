@@ -53,7 +53,12 @@ OPTIONS: Final[dict[str, dict[str, Parser]]] = {
     "c-mu": {"b": positive},
     "jsq-maxweight": {"levels": whole_number(2, 4)},
     "pandas": {"prefer_local": switch, "threshold": switch},
-    "delay": {"wait": parse_duration, "rack_wait": parse_duration, "zone_wait": parse_duration, "oldest_first": switch},
+    "delay": {
+        "wait": parse_duration,
+        "rack_wait": parse_duration,
+        "zone_wait": parse_duration,
+        "oldest_first": switch,
+    },
     "pigeon": _PIGEON_OPTIONS,
     "mslo": _PIGEON_OPTIONS,
 }
