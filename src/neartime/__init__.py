@@ -16,6 +16,9 @@ _HOMES = {
     "Policy": "neartime.core.policy",
     "Stage": "neartime.planning.budget",
     "connect": "neartime.service.client",
+    "attach": "neartime.api.attach",
+    "detach": "neartime.api.attach",
+    "target": "neartime.api.attach",
     "plan_budget": "neartime.planning.budget",
     "plan_capacity": "neartime.api.capacity",
     "plan_size": "neartime.simulation.sizing",
@@ -32,15 +35,19 @@ __all__ = [
     "Policy",
     "Stage",
     "TaskError",
+    "attach",
     "connect",
+    "detach",
     "plan_budget",
     "plan_capacity",
     "plan_size",
     "simulate",
+    "target",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from neartime.api.attach import attach, detach, target
     from neartime.api.capacity import plan_capacity
     from neartime.api.cluster import Cluster
     from neartime.api.commands import Command, CommandError
