@@ -1,5 +1,6 @@
 import asyncio
 import concurrent.futures
+import os
 import threading
 import traceback
 
@@ -134,6 +135,11 @@ def test_a_timeout_ends_the_function(cluster, tmp_path):
 def test_a_task_too_wide_for_any_node_fails_at_once_with_the_best_offer(cluster):
     with pytest.raises(neartime.TaskError, match=r"needs 3 slots.*2 slots on local"):
         cluster.submit(abs, 1, slots=3).result()
+
+
+def test_a_task_learns_its_width(cluster):
+    widths = [cluster.submit(os.getenv, "OMP_NUM_THREADS", slots=n).result() for n in (1, 2, 1)]
+    assert widths == ["1", "2", "1"]
 
 
 def test_the_executor_passes_every_keyword_on_and_shuts_down(cluster):

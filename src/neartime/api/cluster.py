@@ -115,7 +115,7 @@ class Cluster:
             packed = _pack_stages([stage, *others], terms)
         calls = Calls(list(packed.values()), self._courier)
         spec = JobSpec(name or stage.name, tuple(t.spec for t in packed.values()), terms=terms)
-        calls.submission = submission = self.session.submit(spec, calls)
+        submission = calls.submit(self.session, spec)
         self._unfinished.add(submission.ended)
         submission.ended.add_done_callback(self._unfinished.discard)
         return Job(self.session, submission, calls, packed, stage)

@@ -10,9 +10,11 @@ from neartime.api.tasks import TaskError, Tasks
 from neartime.jobs.records import JobRun, StageRun
 from neartime.live.functions.work import Item
 from neartime.live.owner import Owner, Receipt
+from neartime.live.session import Session
 from neartime.live.submission import Submission
 from neartime.live.work import Result, Work
 from neartime.model.runlog import CANCELLED, UNFINISHED
+from neartime.model.work import JobSpec
 from neartime.report.explain import JobStory
 
 _T = TypeVar("_T")
@@ -63,10 +65,14 @@ class Calls(Owner):
 
     def __init__(self, stages: list[Tasks], courier: Executor) -> None:
         self.stages = {tasks.name: tasks for tasks in stages}
-        self.submission: Submission | None = None
         self._courier = courier
         self._futures: dict[tuple[str, int], TaskFuture[Any]] = {}
         self._lock = threading.Lock()
+
+    def submit(self, session: Session, spec: JobSpec) -> Submission:
+        with self._lock:
+            self._submission = session.submit(spec, self)
+            return self._submission
 
     def future(
         self, tasks: Tasks, index: int, make: Callable[[], TaskFuture[_T]]
@@ -94,9 +100,9 @@ class Calls(Owner):
 
     def settled(self, stage: StageRun, index: int, outcome: int, cause: str) -> None:
         tasks = self.stages[stage.name]
-        if outcome == CANCELLED and tasks.error is None:
-            tasks.error = self._why_ended(stage.job)
         with self._lock:
+            if outcome == CANCELLED and tasks.error is None:
+                tasks.error = self._why_ended(stage.job)
             tasks.settle(index, outcome, cause)
             future = self._futures.get((stage.name, index))
         if future is not None:
@@ -105,4 +111,4 @@ class Calls(Owner):
     def _why_ended(self, job: JobRun) -> BaseException | None:
         if job.verdict.treatment == "refused":
             return TaskError(f"the job {job.name} was refused. {job.verdict.why}")
-        return self.submission.error if self.submission else None
+        return self._submission.error

@@ -20,6 +20,12 @@ _T = TypeVar("_T")
 
 Stream = IO[bytes] | int
 
+# Tasks learn their width from these.
+THREAD_VARIABLES = (
+    "NEARTIME_SLOTS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS",
+)  # fmt: skip
+
 
 class Result(Struct, array_like=True, gc=False):
     """How one attempt ended."""

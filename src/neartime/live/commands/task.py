@@ -18,13 +18,9 @@ from neartime.live.files.node import NodeFiles
 from neartime.live.files.refs import FileError, FileRef, UnreachableError
 from neartime.live.files.whole import install, read_pieces
 from neartime.live.processes.group import describe_exit
-from neartime.live.work import Result, Site, Stopped, Work
+from neartime.live.work import THREAD_VARIABLES, Result, Site, Stopped, Work
 from neartime.model.runlog import DONE, FAILED, LOST
 
-_THREAD_VARIABLES = (
-    "NEARTIME_SLOTS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS",
-)  # fmt: skip
 # Linux refuses a single argument of 128 KiB, and a character may take four bytes.
 _LONGEST_SCRIPT_ARGUMENT = 30_000
 _RUN_ON_A_HOLDER = 'set max_level = "local" (--max-level local) to run it where the file is'
@@ -168,7 +164,7 @@ class _Attempt:
         """Why it failed, or nothing."""
         work, site = self.work, self.site
         folder = work.folder if os.path.isdir(work.folder) else str(site.scratch())  # noqa: PTH112
-        env = dict.fromkeys(_THREAD_VARIABLES, str(site.slots))
+        env = dict.fromkeys(THREAD_VARIABLES, str(site.slots))
         env |= {"PWD": folder, "NEARTIME_NODE": self.files.name}
         env |= {"NEARTIME_TASK": str(self.task.index)} | work.env
         try:

@@ -16,7 +16,7 @@ import psutil
 
 from neartime.live.functions.child import CLOSING, FRAME, Call, Recipe
 from neartime.live.processes.family import POSIX
-from neartime.live.work import Site, Station
+from neartime.live.work import THREAD_VARIABLES, Site, Station
 
 # A child that has grown by this much since its first task is taken to leak, and is replaced.
 MAX_GROWTH_BYTES: Final = 256 << 20
@@ -32,12 +32,14 @@ Frame = tuple[int, float, bytes]
 
 
 class Interpreter:
-    def __init__(self, station: Station) -> None:
+    def __init__(self, station: Station, slots: int) -> None:
+        self.slots = slots  # fixed, because libraries size their thread pools when imported
+        env = dict.fromkeys(THREAD_VARIABLES, str(slots)) | {"NEARTIME_NODE": station.node.name}
         prints = os.dup(1) if POSIX else 2
         argv = [sys.executable, "-P", "-c", _START, str(prints), str(Path(__file__).parents[3])]
         try:
             self.group = station.launcher.start(
-                argv, {"NEARTIME_NODE": station.node.name}, stdin=PIPE, stdout=PIPE,
+                argv, env, stdin=PIPE, stdout=PIPE,
                 pass_fds=[prints] if POSIX else [],
             )  # fmt: skip
         finally:
@@ -131,31 +133,27 @@ class Interpreters:
     def lend(self, site: Site) -> Interpreter:
         """The site's interpreter, paused and stopped with it until it is taken back."""
         if site not in self._busy:
-            self._busy[site] = self._take_idle() or Interpreter(self._station)
+            self._busy[site] = self._take_idle(site.slots) or Interpreter(self._station, site.slots)
             site.adopt(self._busy[site].group)
         return self._busy[site]
 
     def take_back(self, site: Site) -> None:
         """Raises `Stopped` if the site's task was."""
         interpreter = self._busy.pop(site)
-        reusable = False
+        surplus: Interpreter | None = interpreter
         try:
             site.disown()
-            reusable = not (interpreter.answering or interpreter.ended or interpreter.is_bloated())
+            if not (interpreter.answering or interpreter.ended or interpreter.is_bloated()):
+                surplus = self._keep(interpreter)
         finally:
-            with self._lock:
-                # Urgent tasks need interpreters of their own while those of paused ones are held.
-                kept = reusable and len(self._idle) <= 2 * (self._station.node.slots or 1)
-                if kept and not self._closed:
-                    self._idle.append(interpreter)
-            if not kept and interpreter.group.process.returncode is None:
-                interpreter.group.stop()
-                interpreter.end()
+            if surplus is not None and surplus.group.process.returncode is None:
+                surplus.group.stop()
+                surplus.end()
 
     def start_ahead(self) -> None:
         with self._lock:
             if not self._idle and not self._closed:
-                self._idle.append(Interpreter(self._station))
+                self._idle.append(Interpreter(self._station, 1))
 
     def close(self) -> None:
         with self._lock:
@@ -166,11 +164,22 @@ class Interpreters:
             interpreter.group.process.kill()
             interpreter.group.process.wait()
 
-    def _take_idle(self) -> Interpreter | None:
+    def _keep(self, interpreter: Interpreter) -> Interpreter | None:
+        """Returns one that there is no room for."""
+        with self._lock:
+            self._idle.append(interpreter)
+            # Urgent tasks need interpreters of their own while those of paused ones are held.
+            room = 0 if self._closed else 2 * (self._station.node.slots or 1) + 1
+            return self._idle.pop(0) if len(self._idle) > room else None
+
+    def _take_idle(self, slots: int) -> Interpreter | None:
         while True:
             with self._lock:
-                interpreter = self._idle.pop() if self._idle else None
-            if interpreter is None or interpreter.is_alive():
+                interpreter = next((i for i in reversed(self._idle) if i.slots == slots), None)
+                if interpreter is None:
+                    return None
+                self._idle.remove(interpreter)
+            if interpreter.is_alive():
                 return interpreter
             interpreter.end()
 
