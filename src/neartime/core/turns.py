@@ -24,7 +24,12 @@ class Turns:
         self.alarms = Alarms()
 
     def paused(self, task: Task, by: Task | None) -> None:
-        longest = max(LONGEST_PAUSE_SECONDS, by.estimate() if by is not None else 0.0)
+        # At the end of a turn, the slot goes back to a task that was paused to make room for it.
+        takers = [by] if by is not None else cast(Worker, task.worker).paused
+        longest = LONGEST_PAUSE_SECONDS
+        for taker in takers:
+            if taker is not task:
+                longest = max(longest, taker.estimate())
         self.alarms.set(self.core.now + longest, (task, task.since))
 
     def protect(self, task: Task, seconds: float) -> None:
