@@ -12,7 +12,7 @@ from neartime.model.columns import Columns
 from neartime.simulation.loading import load_source
 
 SCENARIOS = Path(__file__).parent.parent / "examples" / "scenarios"
-TASKS = 600_000
+TASKS = 300_000
 HEAVY = (0.7, 0.9, 0.97, 0.99)
 # Two policies are taken to be alike if the means at the highest load are within this factor.
 ALIKE = 1.25

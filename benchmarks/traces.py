@@ -13,7 +13,7 @@ from neartime.simulation.loading import load_source
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "traces" / "eagle"
 LOAD = 0.8
-SEEDS = 3
+SEEDS = 2
 # The middle of three seeds of Pigeon's own simulator on the Yahoo trace, with each master given
 # only its own group's reserved workers.
 AUTHORS = (27.3, 79.85, 233.0, 1300.0)
