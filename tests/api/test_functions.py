@@ -170,6 +170,11 @@ def test_bad_options_are_refused_before_anything_starts(cluster, keywords, messa
         cluster.map(abs, [1], **keywords)
 
 
+def test_a_job_past_the_limit_is_refused(cluster):
+    with pytest.raises(neartime.InputError, match="the limit"):
+        cluster.map(abs, range(10**12))
+
+
 def test_leaving_the_block_waits_unless_it_raised(tmp_path):
     with neartime.Cluster(slots=1) as cluster:
         job = cluster.map(abs, range(50))

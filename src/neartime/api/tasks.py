@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from itertools import islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Final
 
@@ -121,15 +122,19 @@ class Tasks:
         calls: Any = zip(*stage.iterables, strict=False)
         if not stage.iterables:
             calls = [()] * (self.parents[0].size if self.follows else 1)
+        self._check_size(min(map(length_hint, stage.iterables), default=0))
         function, shared = self._pickle(stage.function, None)
         for index, args in enumerate(islice(calls, MAX_TASKS_PER_JOB + 1)):
             packed, refs = self._pickle(args, index)
             self._args.append(packed)
             if refs or shared:
                 self._refs[index] = list({ref.name: ref for ref in refs + shared}.values())
-        if len(self._args) > MAX_TASKS_PER_JOB:
-            raise InputError(f"{self.name} has more than {MAX_TASKS_PER_JOB:,} tasks, the limit")
+        self._check_size(len(self._args))
         return function
+
+    def _check_size(self, tasks: int) -> None:
+        if tasks > MAX_TASKS_PER_JOB:
+            raise InputError(f"{self.name} has more than {MAX_TASKS_PER_JOB:,} tasks, the limit")
 
     def _pickle(self, value: object, index: int | None) -> tuple[bytes, list[FileRef]]:
         try:
