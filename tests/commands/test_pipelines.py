@@ -1,6 +1,7 @@
 """Jobs of commands on an embedded cluster, through the Python API."""
 
 import pickle
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -174,11 +175,27 @@ def test_a_task_learns_its_width(cluster_of):
 WIDE_N4 = "[node.n4]\nslots = 4\n"
 
 
-def test_a_node_fetches_a_shared_file_once(cluster_of):
-    cluster = cluster_of({"data/n1/x": "x" * 1000, "data/n2/y": "y" * 10}, WIDE_N4)
-    stage = Command(["cat"], items=["x", "y"] * 50, slots=2)
-    assert [len(result.stdout) for result in cluster.commands(stage).results()] == [1000, 10] * 50
-    assert until(lambda: cluster.summary().fetched_bytes["remote"]) == 1010
+def test_work_spreads_and_each_node_fetches_a_file_at_most_once(cluster_of):
+    sizes = {"x": 1000, "y": 10}
+    cluster = cluster_of({f"data/n1/{name}": name * size for name, size in sizes.items()})
+    stage = Command(shell="sleep 0.02; cat {}", items=["x", "y"] * 50)
+    results = cluster.commands(stage).results()
+    assert [len(result.stdout) for result in results] == [1000, 10] * 50
+    away = {(result.node, result.input) for result in results if result.node != "n1"}
+    assert len({node for node, _ in away}) > 1
+    fetched = sum(cluster.summary().fetched_bytes.values())
+    assert fetched == sum(sizes[name] for _, name in away)
+
+
+def test_declared_memory_keeps_tasks_apart_and_their_peak_is_measured(cluster_of):
+    cluster = cluster_of({"data/n1/a": ""}, WIDE_N4 + 'memory = "1GiB"\n')
+    hold = f"{sys.executable} -c 'import time; held = bytes(range(256)) * 200_000; time.sleep(0.4)'"
+    stage = Command(
+        shell=f"mkdir alone && {hold} && rmdir alone", count=2, slots=2, memory="600MiB"
+    )
+    cluster.commands(stage).results()
+    (peak,) = cluster.session.log.peak_memory.values()
+    assert peak > 50_000_000
 
 
 def test_work_on_a_fetched_copy_is_never_silently_lost(cluster_of, tmp_path):

@@ -13,6 +13,7 @@ import os
 import re
 import stat
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -191,11 +192,11 @@ def _reads_standard_input(jobs: JobArguments) -> bool:
 
 
 def _read_items(null: bool) -> list[str]:
-    separator = b"\0" if null else b"\n"
+    separators = [b"\0"] if null else [b"\n", b"\r"]
     data, count = bytearray(), 0
     while sys.stdin is not None and (piece := sys.stdin.buffer.read(1 << 20)):
         data += piece
-        count += piece.count(separator)
+        count += max(map(piece.count, separators))
         if not null and b"\0" in piece:
             raise InputError("standard input holds NUL characters; if they part the names, add -0")
         if count > MAX_TASKS_PER_JOB or len(data) > MAX_INPUT_LIST_BYTES:
@@ -206,15 +207,17 @@ def _read_items(null: bool) -> list[str]:
     if null:
         items = os.fsdecode(bytes(data)).split("\0")
     else:
-        items = list(map(_trimmed, data.decode("utf-8-sig", "surrogateescape").split("\n")))
+        # Names are bytes to the system, whatever the locale.
+        lines = bytes(data).removeprefix(BOM_UTF8).splitlines()
+        items = [_trimmed(os.fsdecode(line)) for line in lines]
     if not any(items):
         raise InputError("standard input names no input, so there is nothing to run")
     return list(filter(None, items))
 
 
 def _trimmed(line: str) -> str:
-    """Without the spaces or carriage return at its end, unless a file has just that name."""
-    trimmed = line.rstrip(" \t\r")
+    """Without the blanks at its end, unless a file has just that name."""
+    trimmed = line.rstrip(" \t")
     return line if trimmed != line and os.path.lexists(line) else trimmed
 
 

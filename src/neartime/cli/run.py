@@ -121,6 +121,7 @@ def run(
         try:
             watch.follow()
         except OSError as error:
+            watch.interrupted = True
             _give_up_writing(error, target)
         if record:
             record.conclude(watch.succeeded and not watch.interrupted)

@@ -148,5 +148,7 @@ class _JobListener(Listener):
         if end.outcome == CANCELLED:  # what it printed is not whole
             remove_printed(end)
             end.stdout = end.stderr = b""
+            if watch.interrupted:  # there may be a million, and gaps are passed over then
+                return
         if watch.output.add(position, end.stdout, end.stderr):
             watch.news.put("")
