@@ -1,7 +1,6 @@
 """What admission does to targets when a cluster copes, and when it is offered far too much."""
 
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from neartime.simulation.engine import Engine
 from neartime.simulation.loading import load_source
 
 WORKERS = 96
-SECONDS = 4000
+SECONDS = 2000
 THREE_CLASSES = {"quick": (0.6, 6), "middling": (3, 30), "slow": (15, 150)}
 FAN_OUT = {"tasks": [1, 4, 10]}
 
@@ -52,16 +51,6 @@ CASES = {
 }
 
 
-class Figures(NamedTuple):
-    promised: float  # share of jobs with a target
-    shed: float
-    kept: float  # share of promises, in the worst class
-    on_time: float  # share of all its jobs, in the worst class
-    useful: float  # share of slot time
-    timely: float
-    best_effort: float
-
-
 def scenario(case, overload):
     classes, tasks_of = CASES[case]
     workloads = [{"class": name, **tasks_of(work)} for name, (work, _) in classes.items()]
@@ -77,29 +66,28 @@ def scenario(case, overload):
     }
 
 
-def measure(case, load, overload="best-effort", seeds=(0,)):
+def measure(case, load, overload="best-effort"):
     source = load_source(scenario(case, overload))
-    counts, slot_time = {}, np.zeros(3)
-    for seed in seeds:
-        engine = Engine(source.topology, load_policy("neartime"), seed)
-        arrivals = source.jobs(source.pace(load).rate, seed)
-        verdicts = []
-        for spec in takewhile(lambda spec: spec.at < SECONDS, arrivals):
-            engine.run_until(spec.at)
-            verdicts.append(engine.submit(spec).verdict)
-        slot_time += tally(engine.log, verdicts, counts)
-    jobs, promised, kept, shed, on_time = np.array(list(counts.values())).T
-    return Figures(
-        promised.sum() / jobs.sum(),
-        shed.sum() / jobs.sum(),
-        min(kept[promised > 0] / promised[promised > 0], default=1.0),
-        min(on_time / jobs),
-        *(slot_time / (WORKERS * SECONDS * len(seeds))),
-    )
+    engine = Engine(source.topology, load_policy("neartime"))
+    verdicts = []
+    for spec in takewhile(lambda spec: spec.at < SECONDS, source.jobs(source.pace(load).rate, 0)):
+        engine.run_until(spec.at)
+        verdicts.append(engine.submit(spec).verdict)
+    counts, slot_time = tally(engine.log, verdicts)
+    jobs, promised, kept, shed, on_time = counts.T
+    worst = np.argmin(np.where(promised > 0, kept / np.maximum(promised, 1), np.inf))
+    return [
+        f"{promised.sum() / jobs.sum():.1%}",
+        f"{shed.sum() / jobs.sum():.2%}",
+        f"{kept.sum() / promised.sum():.2%}" if promised.any() else "-",
+        f"{kept[worst]:,} of {promised[worst]:,}",
+        f"{min(on_time / jobs):.1%}",
+        *(f"{seconds / (WORKERS * SECONDS):.1%}" for seconds in slot_time),
+    ]
 
 
-def tally(log, verdicts, counts):
-    """Add to each class's counts, and return the useful, timely and best-effort slot-seconds."""
+def tally(log, verdicts):
+    """Each class's counts of jobs, and the useful, timely and best-effort slot-seconds."""
     jobs = np.frombuffer(log.jobs, JOB_ROW)
     limits = np.array([terms.limit for terms in log.terms])[jobs["terms"]]
     on_time = (jobs["outcome"] == DONE) & (jobs["end"] - jobs["arrived"] <= limits)
@@ -107,36 +95,30 @@ def tally(log, verdicts, counts):
     in_lane = np.array([verdict.treatment == "lane" for verdict in verdicts])
     # A job that is still within its target when the run ends is neither late nor on time.
     decided = jobs["arrived"] + limits <= SECONDS
+    counts = []
     for index, terms in enumerate(log.terms):
         if terms.targets:
             own = decided & (jobs["terms"] == index)
             flags = (True, promised, promised & on_time, ~in_lane, on_time)
-            found = np.array([(own & flag).sum() for flag in flags])
-            counts[terms.job_class] = counts.get(terms.job_class, 0) + found
+            counts.append([(own & flag).sum() for flag in flags])
 
     rows = np.frombuffer(log.stretches, STRETCH_ROW)
     seconds = rows["end"] - rows["start"]
     timely = on_time | (~decided & in_lane) | np.isinf(limits)
-    return (
+    return np.array(counts), (
         seconds.sum() - rows["fetch"].sum(dtype=float),
         seconds[timely[rows["job"]]].sum(),
         seconds[np.isinf(limits)[rows["job"]]].sum(),
     )
 
 
-def row(label, figures):
-    precise = ("kept", "on_time", "shed")
-    shares = figures._asdict().items()
-    return [label, *(f"{share:.{2 if name in precise else 1}%}" for name, share in shares)]
-
-
 def main():
-    header = ["Workload", "Promised", "Shed", "Promises kept", "On time"]
+    header = ["Workload", "Promised", "Shed", "Promises kept", "In the worst class", "On time"]
     header += ["Useful", "Timely", "Best effort"]
-    overloaded = [row(case, measure(case, 1.5)) for case in CASES]
+    overloaded = [[case, *measure(case, 1.5)] for case in CASES]
     lone = "One class of lone tasks"
-    overloaded.append(row(f'{lone}, `overload = "keep"`', measure(lone, 1.5, "keep")))
-    coping = [row(case, measure(case, 0.9)) for case in CASES]
+    overloaded.append([f'{lone}, `overload = "keep"`', *measure(lone, 1.5, "keep")])
+    coping = [[case, *measure(case, 0.9)] for case in CASES]
     classes = ", ".join(f"{work}s with p99 < {limit}s" for work, limit in THREE_CLASSES.values())
     publish(
         __file__,
@@ -154,7 +136,7 @@ def main():
                     "Promised, Shed",
                     "Shares of the jobs with a target; shed ones run as best effort",
                 ],
-                ["Promises kept", "Promised jobs that met their target, in the worst class"],
+                ["Promises kept", "Promised jobs that met their target"],
                 ["On time", "All jobs that met their target, in the worst class"],
                 ["Useful", "Slot time spent working: not idle, and not fetching"],
                 ["Timely", "Slot time spent on jobs that met their target or had none"],

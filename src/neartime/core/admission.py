@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Final
 
 from neartime.core.accounts import USABLE_SHARE, Account
 from neartime.core.backlog import Backlog, Claim
-from neartime.core.durations import History, unit
+from neartime.core.durations import History, task_share, unit
 from neartime.core.forecast import Forecast
 from neartime.core.state import Job, Task
 from neartime.model.outline import Step
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _MARGIN: Final = 2.0
 _LONE_TASK_MARGIN: Final = 1.4
 _URGENT_MARGIN: Final = 1.1  # on the load that more urgent lanes have lately brought
+_TAIL_MARGIN: Final = 1.3  # on a learned tail, when ranking a promised task
+_FINISHED_PER_STARTED: Final = 3
 # A job that would wait less than this share of its target is never shed for its own wait.
 _SHORT_WAIT: Final = 0.1
 
@@ -67,6 +69,12 @@ class Admission:
         """Count more work of a job that has been judged."""
         for step in steps:
             claim.add(self.history.of(step.needs), step.tasks * step.needs.slots, unit(step.needs))
+
+    def longest(self, task: Task, claim: Claim) -> float:
+        """How long the task may take without its job being among those allowed to miss."""
+        durations = self.history.of(task.needs)
+        tail = durations.quantile(task_share(claim.target, task.job.size)) - durations.mean
+        return unit(task.needs) * (durations.mean + _TAIL_MARGIN * tail)
 
     def ended(self, task: Task, claim: Claim, succeeded: bool) -> None:
         """A task that had started has left its worker."""
@@ -169,12 +177,14 @@ class Admission:
         return False
 
     def _seen_enough(self, job: Job, own: Account) -> bool:
-        """The first tasks to finish are the short ones, so wait until they outnumber the rest."""
+        """The first tasks to finish are the short ones, so wait until they are the most."""
         started = own.promised.started + own.at_risk.started
         for step in job.outline:
             durations = self.history.of(step.needs)
             unfinished = own.at_risk.units.get(durations, 0.0)
-            if step.needs.estimate == 0.0 and durations.count < min(unfinished, started):
+            if step.needs.estimate == 0.0 and durations.count < _FINISHED_PER_STARTED * min(
+                unfinished, started
+            ):
                 return False
         return True
 
@@ -205,7 +215,7 @@ class Admission:
         backlog = own.at_risk if verdict.treatment == "lane" else self._impossible
         if verdict.promise == "promised":
             backlog = own.promised
-            job.tail_ratio = forecast.tail_ratio
+            job.promised = True
             tail = max(0.0, forecast.safe - forecast.typical)
             own.promise(self.core.now + forecast.target.seconds, tail)
         job.claim = Claim(backlog, forecast.target)

@@ -40,14 +40,6 @@ class Forecast:
                 self.target, self.spare = target, spare
         self.safe = self.target.seconds - self.spare
 
-        # How many times its mean the slowest task may take.
-        self.tail_ratio = 1.0
-        for step in steps:
-            durations = history.of(step.needs)
-            if durations.mean > 0.0:
-                slowest = durations.quantile(task_share(self.target, job.size))
-                self.tail_ratio = max(self.tail_ratio, slowest / durations.mean)
-
 
 def _path(steps: tuple[Step, ...], seconds: list[float]) -> float:
     if len(steps) == 1:

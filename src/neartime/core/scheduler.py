@@ -148,6 +148,8 @@ class Core:
         for task in tasks:
             task.kind = self.estimates.kind(task.needs.kind)
             task.max_level = min(task.max_level, task.job.terms.max_level)
+            if task.job.promised and task.job.claim is not None:
+                task.longest = self.admission.longest(task, task.job.claim)
             task.job.waiting += 1
             self.waiting[task.id] = task
             self.replicas.watch(task)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 NEVER: Final = float("inf")
 UNLIMITED: Final = 1 << 60
-_TOKEN_SLACK_SECONDS: Final = 1e-3
+TOKEN_SLACK_SECONDS: Final = 1e-3
 
 # A task's states. It moves down this list, and back and forth between running and paused.
 NEW: Final = 0
@@ -123,7 +123,7 @@ class Job:
         # Whoever opens a job with a target sets this first. Admission works out the rest.
         self.outline: tuple[Step, ...] = ()
         self.claim: Claim | None = None
-        self.tail_ratio = 1.0  # if promised: how many times its estimate a task is allowed to take
+        self.promised = False
         self.refused = False
         self.lane = _NO_LANE
         self.owner = _NO_OWNER
@@ -165,6 +165,7 @@ class Task:
         self.inputs = inputs
         self.arrived = arrived
         self.due = due  # when its budget runs out; never for best effort
+        self.longest = 0.0  # if its job is promised: the seconds that it must be allowed
         self.avoid = ""  # the name of a worker that must not run it
         self.only: frozenset[str] | None = None  # the names of the only workers that may
         self.patience = NEVER  # the longest that a nearer slot can be worth waiting for
@@ -259,12 +260,12 @@ class Task:
         expected = self.estimate() * self.kind.slowdowns[self.level]
         ran = self.seconds_run(now)
         slack = self.due - now - max(expected - ran, 0.0)
-        if self.job.tail_ratio == 1.0 or slack <= 0.0:
+        if not self.job.promised or slack <= 0.0:
             return slack
         # A promise must hold for a slow task too. But one that will probably still end in time
         # keeps a token of slack, or it would count as late.
-        cautious = self.due - now - max(expected * self.job.tail_ratio - ran, 0.0)
-        return max(cautious, _TOKEN_SLACK_SECONDS * slack / self.job.limit)
+        cautious = self.due - now - max(max(expected, self.longest) - ran, 0.0)
+        return max(cautious, TOKEN_SLACK_SECONDS * slack / self.job.limit)
 
     def label(self) -> str:
         return f"{self.job.name}/{self.stage}/{self.index}"

@@ -9,7 +9,7 @@ from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import eviction_on
 from neartime.policies.default.queues import LaneQueues, Line, Ticket
-from neartime.policies.default.urgency import urgency
+from neartime.policies.default.urgency import go_by_urgency, urgency
 
 # All in mean task times. A unit of price counts as this much waiting.
 PRICE_WORTH: Final = 40.0
@@ -110,7 +110,7 @@ class Chooser:
             first = score > self._best_score
             if task.order >= 0 and (slowdown == self._best_slowdown or _either_roams(ticket, best)):
                 first = task.order < best.task.order
-        elif job.limit != best.task.job.limit:
+        elif go_by_urgency(task, best.task, self.core.now):
             first = urgency(task, self.core.now) < urgency(best.task, self.core.now)
         elif self._owed(job, best.task.job, (slowdown - self._best_slowdown) * unit):
             first = True

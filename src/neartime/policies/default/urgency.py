@@ -1,6 +1,6 @@
 """Which of two tasks with different targets goes first."""
 
-from neartime.core.state import Task
+from neartime.core.state import TOKEN_SLACK_SECONDS, Task
 
 
 def urgency(task: Task, now: float) -> float:
@@ -11,6 +11,15 @@ def urgency(task: Task, now: float) -> float:
     """
     slack = task.slack(now)
     return slack if slack >= 0.0 else task.job.limit
+
+
+def go_by_urgency(task: Task, other: Task, now: float) -> bool:
+    """Jobs of one target share alike, unless only one has a promise and it can wait no longer."""
+    if task.job.limit != other.job.limit:
+        return True
+    if task.job.promised == other.job.promised:
+        return False
+    return urgency(task if task.job.promised else other, now) <= TOKEN_SLACK_SECONDS
 
 
 def outranks(task: Task, other: Task, now: float) -> bool:
