@@ -22,6 +22,7 @@ from neartime.live.steering.labels import Label
 from neartime.live.steering.news import MAX_JOBS_EXPLAINED, Journal
 from neartime.model.errors import InputError
 from neartime.model.targets import parse_targets
+from neartime.model.topology import Node
 from neartime.report.explain import JobStory
 from neartime.report.summary import summarize
 from neartime.report.values import Summary
@@ -44,8 +45,8 @@ class Steering:
         self._session = session = Session(config.topology, policy, client, reserves=reserves)
         self._journal = Journal(session.log)
         session.on_news = self._journal.hear
-        session.on_lost = self._close
         session.start()
+        session.on_lost = self._lose
         try:
             session.wait(session.ask(attachment.attach, client.id, config.classes, lend))
         except BaseException:
@@ -57,6 +58,11 @@ class Steering:
     @property
     def attached(self) -> bool:
         return not self._session.lost
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        """The workers as they were understood, with their racks and slots."""
+        return self._session.nodes
 
     def summary(self) -> Summary:
         """Each target against its measured value, locality, and bytes fetched, so far."""
@@ -108,6 +114,11 @@ class Steering:
 
     def _detach(self) -> None:
         self._ask(attachment.flush)
+        self._close()
+
+    def _lose(self, why: str) -> None:
+        if why.startswith(attachment.BROKEN):
+            warnings.warn(why, stacklevel=1)
         self._close()
 
     def _close(self) -> None:

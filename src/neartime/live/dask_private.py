@@ -14,6 +14,7 @@ from distributed.comm import inproc
 from distributed.core import Status
 from distributed.scheduler import TaskState, WorkerState
 from distributed.threadpoolexecutor import ThreadPoolExecutor
+from distributed.worker_state_machine import UnpauseEvent
 from packaging.specifiers import SpecifierSet
 
 from neartime.model.errors import InputError
@@ -98,12 +99,41 @@ def add_threads(worker: Worker, count: int) -> None:
     worker.state.nthreads += count
 
 
-def add_pool_threads(worker: Worker, count: int) -> None:
-    """As `add_threads`, for tasks that run in Dask's own pool."""
-    add_threads(worker, count)
-    pool = worker.executors["default"]
-    if isinstance(pool, ThreadPoolExecutor):
-        pool._max_workers += count
+class ThreadLender:
+    """Starts the tasks that were sent `first` as soon as they are ready, busy threads or not.
+
+    The worker's limit is raised only for that instant, so nothing else gets the extra thread.
+    """
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._pool = worker.executors["default"]
+        self._pool_size: int = getattr(self._pool, "_max_workers", 0)
+
+    def notice(self, key: Key) -> None:
+        """The task has become ready. The worker is still in the middle of that."""
+        if _goes_first(self._worker.state.tasks[key].priority):
+            self._worker.loop.add_callback(self._lend)
+
+    def close(self) -> None:
+        if isinstance(self._pool, ThreadPoolExecutor):
+            self._pool._max_workers = self._pool_size
+
+    def _lend(self) -> None:
+        state = self._worker.state
+        if state.running and state.ready and _goes_first(state.ready.peek().priority):
+            threads, state.nthreads = state.nthreads, len(state.executing) + 1
+            self._grow_pool(state.nthreads)
+            self._worker.handle_stimulus(UnpauseEvent(stimulus_id=_STIMULUS))
+            state.nthreads = threads
+
+    def _grow_pool(self, threads: int) -> None:
+        if isinstance(self._pool, ThreadPoolExecutor):
+            self._pool._max_workers = max(self._pool._max_workers, threads)
+
+
+def _goes_first(priority: tuple[float, ...] | None) -> bool:
+    return priority is not None and priority[0] <= _AHEAD_OF_USERS
 
 
 def stamp_graphs(stimulus_of: Callable[[Client], str | None]) -> None:
@@ -168,7 +198,7 @@ class Gate:
     def send(
         self, ts: TaskState, worker: WorkerState, holders: dict[Key, tuple[str, ...]], first: bool
     ) -> None:
-        """The worker fetches from `holders`, and with `first`, runs it ahead of its own queue."""
+        """The worker fetches from `holders`, and with `first`, runs it at once."""
         self._sending = (worker, holders, first)
         self._scheduler.transitions({ts.key: "processing"}, _STIMULUS)
 

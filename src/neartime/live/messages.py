@@ -196,13 +196,7 @@ class Cut(_Message):
     trip: int
 
 
-class Borrow(_Message):
-    """Run so many more of Dask's own tasks at once, or if negative, fewer again."""
-
-    threads: int
-
-
-ToWorker = Borrow | Peers | Learn | Forget | Expect | Pause | Resume | Stop | Cut
+ToWorker = Peers | Learn | Forget | Expect | Pause | Resume | Stop | Cut
 
 
 # From a worker to the scheduler.

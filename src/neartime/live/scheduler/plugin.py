@@ -57,11 +57,11 @@ class Steering:
         plugin = NodePlugin(self.topology)
         answers = await dask_private.add_to_workers(self.scheduler, PLUGIN_NAME, plugin)
         for address, answer in answers.items():
-            if isinstance(answer, ImportError):
+            problem = str(answer) if isinstance(answer, Exception) else answer.get("exception_text")
+            if problem and problem.startswith(("ImportError", "ModuleNotFoundError")):
                 raise InputError(
-                    f"{names[address]} can't import Neartime ({answer}); install it on every worker"
+                    f"{names[address]} can't import Neartime: {problem}; install it on every worker"
                 )
-            problem = answer if isinstance(answer, Exception) else answer.get("exception_text")
             if problem and address in self.scheduler.workers:
                 raise InputError(f"{names[address]} failed: {problem}")
         with suppress(TimeoutError):
@@ -115,9 +115,9 @@ class Steering:
 
     def _break_down(self, why: str) -> None:
         self.preloaded = False
-        self.dismiss_all(why)
         if self.attachment is not None:
-            asyncio.get_running_loop().call_soon(self.attachment.close)
+            self.attachment.break_down(why)
+        self.dismiss_all(why)
 
     def _members(self) -> messages.Members:
         nodes = [member.node for member in self.roster.by_name.values()]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from dask.typing import Key
 
@@ -18,6 +19,8 @@ from neartime.report.explain import JobStory
 if TYPE_CHECKING:
     from neartime.live.scheduler.plugin import Steering
     from neartime.live.scheduler.records import Guest
+
+BROKEN: Final = "the Dask cluster is no longer steered"
 
 
 class Attachment:
@@ -49,6 +52,13 @@ class Attachment:
             subscriber.gone = True
         self._steering.attachment = None
         self.driver.close()
+
+    def break_down(self, why: str) -> None:
+        """The core has failed. Dask can still finish the work."""
+        self.send_news()
+        for subscriber in self._book.subscribers.values():
+            subscriber.guest.send(messages.Dismissed(f"{BROKEN}: {why}"))
+        asyncio.get_running_loop().call_soon(self.close)
 
     def flush(self) -> None:
         self.driver.catch_up()

@@ -20,7 +20,7 @@ class Attempt:
     """From the task's becoming ready until it leaves its worker."""
 
     __slots__ = (
-        "arrived", "borrows", "fetch", "node", "outcome", "retries", "route", "seat_lends",
+        "arrived", "fetch", "node", "outcome", "retries", "route", "seat_lends",
         "started", "task", "ts", "worker",
     )  # fmt: skip
 
@@ -33,7 +33,6 @@ class Attempt:
         self.worker: WorkerState | None = None
         self.node = ""
         self.route = Route()
-        self.borrows = False  # its worker has been given a thread for it
         self.outcome = CANCELLED
         self.fetch = 0.0
 

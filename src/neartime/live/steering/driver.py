@@ -13,7 +13,7 @@ from distributed.scheduler import TaskState, WorkerState
 from neartime.core.driver import Driver
 from neartime.core.state import NEVER, Task, Worker
 from neartime.jobs.budgets import budget_end
-from neartime.live import dask_private, messages
+from neartime.live import dask_private
 from neartime.live.scheduler.host import Host
 from neartime.live.scheduler.roster import Roster
 from neartime.live.steering.attempts import Attempt, story_so_far
@@ -222,11 +222,8 @@ class GraphDriver(Driver):
             return
         worker = self._roster.scheduler.workers[member.address]
         self._place(attempt, worker)
-        # Even on a free slot, since a cancelled task keeps its thread until it returns.
-        attempt.borrows = task.job.limit < NEVER
-        if attempt.borrows:
-            self._roster.send(member, messages.Borrow(1))
-        self.gate.send(attempt.ts, worker, attempt.route.nearest, first=attempt.borrows)
+        # First even on a free slot, since a cancelled task keeps its thread until it returns.
+        self.gate.send(attempt.ts, worker, attempt.route.nearest, first=task.job.limit < NEVER)
 
     def _turn_away(self, attempt: Attempt, outcome: int, cause: str) -> None:
         task = cast(Task, attempt.task)
@@ -259,11 +256,6 @@ class GraphDriver(Driver):
 
     def _leave_slot(self, attempt: Attempt) -> None:
         self._over.append(attempt)
-        if attempt.worker is None:
-            return
-        address = attempt.worker.address
-        if attempt.seat_lends is not None:
-            self._seats.count(address, attempt.ts, attempt.seat_lends, -1)
-        if attempt.borrows and address in self._roster.by_address:
-            self._roster.send(self._roster.by_address[address], messages.Borrow(-1))
-        attempt.seat_lends, attempt.borrows = None, False
+        if attempt.worker is not None and attempt.seat_lends is not None:
+            self._seats.count(attempt.worker.address, attempt.ts, attempt.seat_lends, -1)
+            attempt.seat_lends = None

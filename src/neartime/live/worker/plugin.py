@@ -5,8 +5,9 @@ import os
 import pickle
 import socket
 from collections.abc import Callable
-from typing import Final, cast
+from typing import Any, Final, cast
 
+from dask.typing import Key
 from distributed import Worker, WorkerPlugin, get_worker
 from distributed.system import MEMORY_LIMIT
 from msgspec import msgpack
@@ -46,8 +47,14 @@ class NodePlugin(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         self.agent = Agent(worker, self.topology)
+        self.lender = dask_private.ThreadLender(worker)
+
+    def transition(self, key: Key, start: str, finish: str, **kwargs: Any) -> None:
+        if finish == "ready":
+            self.lender.notice(key)
 
     async def teardown(self, worker: Worker) -> None:
+        self.lender.close()
         await self.agent.close()
 
 
@@ -61,7 +68,6 @@ class Agent:
         self._trips: dict[int, Trip] = {}
         self._timers: dict[int, dict[object, asyncio.TimerHandle]] = {}  # by trip
         self._closing = False
-        self._borrowed = 0
         self._unhurry = dask_private.hurry(worker.batched_stream)
         worker.stream_handlers[STREAM_OP] = self._hear
         worker.handlers[CALL_OP] = self._answer
@@ -109,7 +115,6 @@ class Agent:
         dask_private.close_handler(self._worker, STREAM_OP)
         del self._worker.handlers[CALL_OP]
         self._unhurry()
-        dask_private.add_pool_threads(self._worker, -self._borrowed)
         for trip_id, trip in list(self._trips.items()):
             trip.stop(LOST)
             self._release(trip_id)
@@ -133,9 +138,6 @@ class Agent:
                 self._works[message.stage] = _unpack_work(message.work)
             case messages.Forget():
                 self._works.pop(message.stage, None)
-            case messages.Borrow():
-                self._borrowed += message.threads
-                dask_private.add_pool_threads(self._worker, message.threads)
             case messages.Peers():
                 self.station.update(message)
             case _ if message.trip in self._trips:
