@@ -74,7 +74,7 @@ class Session:
         self.log = RunLog()
         # Both are called on the loop.
         self.on_news: Callable[[bytes], None] = lambda packed: None
-        self.on_lost: Callable[[], None] = lambda: None
+        self.on_lost: Callable[[str], None] = lambda why: None
         self._dask = dask
         text = PolicyText.read(policy) if policy else None
         self._join = messages.Join(text, self.topology, reserves or {})
@@ -293,4 +293,4 @@ class Session:
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(ConnectionError(why))
-        self.on_lost()
+        self.on_lost(why)
