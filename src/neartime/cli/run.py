@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from neartime.live.commands.plan import JobPlan
     from neartime.live.session import Session
 
+_RECORD_LACKS_FAILURES = (
+    "neartime: --record: a trace has no failures, so a replay takes each failed task for a success"
+    " of the same length, and leaves out tasks that never ran"
+)
 _REHEARSAL = "Rehearsal cluster: all its nodes are on this machine, and its links are emulated."
 _PIPE_UNREAD = "standard input is not read; for a task for each of its lines, add --each -"
 
@@ -187,6 +191,8 @@ def _conclude(session: Session, watch: Watch, outputs: Outputs) -> int:
     finally:
         for line in (*watch.tally.setbacks(), *dict.fromkeys(map(str, watch.errors))):
             watch.progress.say(line)
+        if outputs.record and not watch.succeeded:
+            watch.progress.say(_RECORD_LACKS_FAILURES)
         if watch.interrupted or not watch.succeeded or watch.tally.up_to_date:
             opening = "interrupted: " if watch.interrupted else ""
             watch.progress.say(f"neartime: {opening}{watch.tally.counts()}")

@@ -6,6 +6,7 @@ It decides nothing. It works out how long each started task takes, and reports b
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from math import log
 from random import Random
 from typing import Final, cast
@@ -19,6 +20,7 @@ from neartime.core.state import NEVER, RUNNING, UNLIMITED, Task, Worker
 from neartime.jobs.ledger import WINDOW, Ledger
 from neartime.jobs.outlet import Outlet
 from neartime.jobs.records import Attempt, JobRun, StageRun
+from neartime.model.levels import LOCAL
 from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, DONE, RunLog
 from neartime.model.topology import Node, PerLevel, Topology
@@ -211,6 +213,10 @@ class Engine:
         seconds = self._slotted(work, slowdown) if self._tick else work * slowdown
         execution = self.executions[attempt.id] = Execution(attempt, max(seconds - work, 0.0))
         self._end_in(execution, seconds)
+        if attempt.level != LOCAL:
+            for item in attempt.inputs:
+                if item.name and item.holders and worker.name not in item.holders:
+                    self.at(self.now + execution.fetch, partial(_keep_copy, item.name, worker.name))
 
     def _slotted(self, work: float, slowdown: float) -> float:
         """Geometric work stays geometric, with its rate multiplied by the speed."""
@@ -328,3 +334,8 @@ class _ToCore(Outlet):
             for stage in job.stages:
                 stage.links = None
             job.stages = _NO_STAGES
+
+
+def _keep_copy(file: str, node: str, engine: Engine) -> None:
+    """As a live node does with a file that it has fetched. Its cache has no bound here."""
+    engine.core.add_copy(engine.now, file, node)
