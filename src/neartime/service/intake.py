@@ -1,5 +1,6 @@
 """From what a client sent to the plans of its jobs. Whatever is wrong is found here."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,7 +63,8 @@ def plan_submission(
     config = parse_config(file.text, Path(file.path)) if file else Config()
     if not file and not submission.job.keys() & {"command", "shell", "stage"}:
         raise InputError("job: expected a command, a shell script or stages, or else a jobs file")
-    if len(config.tables.get("job", ())) > MAX_JOBS_PER_SUBMISSION:
+    declared = config.tables.get("job")
+    if isinstance(declared, list) and len(declared) > MAX_JOBS_PER_SUBMISSION:
         raise config.error(("job",), f"more than the limit of {MAX_JOBS_PER_SUBMISSION:,} jobs")
     _add_classes(config, classes)
     requests = [
@@ -87,6 +89,6 @@ def _checked(request: JobRequest) -> JobRequest:
     if len(request.name) > MAX_NAME_LENGTH:
         raise InputError(f"job: name: longer than the limit of {MAX_NAME_LENGTH} characters")
     # Otherwise its tasks would run in an empty folder, and its outputs go astray.
-    if not request.folder.is_dir():
+    if not os.path.isdir(request.folder):  # noqa: PTH112 (Path's raises on a name that is too long)
         raise InputError(f"folder: the service can't see a folder {str(request.folder)!r}")
     return request

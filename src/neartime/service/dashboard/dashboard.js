@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 20000;
+const SCROLLER = ".scroll, .explanation";
 
 const element = (id) => document.getElementById(id);
 const fragment = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
@@ -26,7 +27,10 @@ function place(parts) {
     const isSelected = !selection.isCollapsed && target.contains(selection.anchorNode);
     if (isPressed || isSelected || shown.get(id) === html) continue;
     const focused = target.contains(document.activeElement) && document.activeElement.hash;
+    const scrolled = target.querySelector(SCROLLER);
+    const position = scrolled && [scrolled.scrollLeft, scrolled.scrollTop];
     target.innerHTML = html;
+    if (position) target.querySelector(SCROLLER)?.scrollTo(...position);
     shown.set(id, html);
     if (focused) target.querySelector(`a[href="${focused}"]`)?.focus({ preventScroll: true });
   }
