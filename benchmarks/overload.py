@@ -1,6 +1,7 @@
 """What admission does to targets when a cluster copes, and when it is offered far too much."""
 
-from itertools import takewhile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat, takewhile
 
 import numpy as np
 
@@ -115,10 +116,14 @@ def tally(log, verdicts):
 def main():
     header = ["Workload", "Promised", "Shed", "Promises kept", "In the worst class", "On time"]
     header += ["Useful", "Timely", "Best effort"]
-    overloaded = [[case, *measure(case, 1.5)] for case in CASES]
     lone = "One class of lone tasks"
-    overloaded.append([f'{lone}, `overload = "keep"`', *measure(lone, 1.5, "keep")])
-    coping = [[case, *measure(case, 0.9)] for case in CASES]
+    with ProcessPoolExecutor(4) as pool:
+        too_much = pool.map(measure, CASES, repeat(1.5))
+        enough = pool.map(measure, CASES, repeat(0.9))
+        kept = pool.submit(measure, lone, 1.5, "keep")
+    overloaded = [[case, *figures] for case, figures in zip(CASES, too_much, strict=True)]
+    overloaded.append([f'{lone}, `overload = "keep"`', *kept.result()])
+    coping = [[case, *figures] for case, figures in zip(CASES, enough, strict=True)]
     classes = ", ".join(f"{work}s with p99 < {limit}s" for work, limit in THREE_CLASSES.values())
     publish(
         __file__,
