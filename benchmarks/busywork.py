@@ -2,7 +2,7 @@
 
 import time
 
-_STEP_SECONDS = 0.005
+_STEP_SECONDS = 0.01
 
 
 def doze(seconds):

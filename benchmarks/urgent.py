@@ -191,7 +191,7 @@ def sleeping():
 ## Sleeping tasks on eight slots
 
 Bulk tasks take 2–4 s. Two urgent jobs arrive each second, each of four 50 ms tasks. Tasks wait in
-5 ms sleeps, so that eight slots fit on two cores and a pause really delays them. The four set-ups
+10 ms sleeps, so that eight slots fit on two cores and a pause really delays them. The four set-ups
 run at the same time, each in its own process, with workers in that process.
 
 {compare(SLEEPING, at_once=len(SET_UPS))}
