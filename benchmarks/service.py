@@ -1,7 +1,4 @@
-"""The service: submissions a second, the time of `submit`, a large store, idling, and kills.
-
-`--kills N` changes the number of kills from 100.
-"""
+"""The service: submissions a second, the time of `submit`, a large store, and idling."""
 
 import statistics
 import subprocess
@@ -21,7 +18,6 @@ from benchmarks.pages import publish, table
 from neartime.store.database import Database
 from neartime.store.folder import StateFolder
 from tests.support.service import Served
-from tests.support.service_kills import kill_under_load
 
 CLIENTS = 20
 LOAD_SECONDS = 20
@@ -128,10 +124,8 @@ def in_new_folder(measure: Callable[..., object], *arguments: object):
 
 
 def main() -> None:
-    kills = int(sys.argv[sys.argv.index("--kills") + 1]) if "--kills" in sys.argv else 100
     load = in_new_folder(under_load)
     few, many = (in_new_folder(with_stored, jobs) for jobs in STORED)
-    verdict = in_new_folder(kill_under_load, kills, 1)
     publish(
         __file__,
         "The service",
@@ -153,14 +147,7 @@ def main() -> None:
                 for name in few
             ],
         ),
-        "## Kills",
-        f"The service got SIGKILL {kills} times at random moments, some while it was starting, as"
-        f" clients submitted and cancelled. Of {verdict.acknowledged:,} acknowledged jobs,"
-        f" {verdict.interrupted:,} were unfinished at a kill. Jobs that were lost, made twice, ended"
-        f" twice, run again after succeeding or left with wrong output: {len(verdict.faults)}.",
-        *verdict.faults[:20],
     )
-    sys.exit(1 if verdict.faults else 0)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """Figures as words, the same in a terminal and on the page."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from neartime.model.units import format_duration, format_size
-from neartime.report.values import ClassResult, Interval, Summary, TargetResult
+
+if TYPE_CHECKING:  # the service's clients need only the plain words, and must start quickly
+    from neartime.report.values import ClassResult, Interval, Summary, TargetResult
 
 # Control codes, line separators, the marks that reorder text, and bytes that were not UTF-8.
 _UNPRINTABLE: Final = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

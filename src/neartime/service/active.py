@@ -60,7 +60,7 @@ class ActiveJob(Listener):
             if (delay := self.row.starts - time.time()) > 0:
                 await self._nap(delay)
             if not self._cancelled.is_set():
-                self.commands = await self._service.prepare(self._prepare, plan, force)
+                self.commands = await self._prepare(plan, force)
             if self.commands is None or self._cancelled.is_set():
                 return self._ended("cancelled")
             outcome = await self._follow(self.commands)
@@ -81,7 +81,7 @@ class ActiveJob(Listener):
 
     def since_start(self, reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
         """With times from the job's start, since the scheduler's clock begins anew with it."""
-        shift = time.time() - self._service.session.now() - self.row.starts
+        shift = time.time() - self._service.session.now() - self._service.origin - self.row.starts
         return tuple(replace(each, at=round(max(0.0, each.at + shift), 6)) for each in reasons)
 
     def judged(self, verdict: Verdict) -> None:
@@ -115,9 +115,13 @@ class ActiveJob(Listener):
         self.journal.recall()
         return replan(self.row, self._service.jobs.recipe(self.row.id), self._service.session)
 
-    def _prepare(self, plan: JobPlan, force: bool) -> CommandJob:
+    async def _prepare(self, plan: JobPlan, force: bool) -> CommandJob:
         service = self._service
-        return CommandJob(service.session, plan, service.folder.scratch, self, force, self.journal)
+        arguments = (service.session, plan, service.folder.scratch, self, force, self.journal)
+        may_block = self.journal or any(stage.table.outputs for stage in plan.stages)
+        return (
+            await service.prepare(CommandJob, *arguments) if may_block else CommandJob(*arguments)
+        )
 
     async def _follow(self, commands: CommandJob) -> int:
         if self.row.targets:

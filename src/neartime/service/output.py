@@ -81,7 +81,8 @@ async def read_output(
         cursor = cursor if cursor.position == running[0] else Cursor(running[0])
         latest, cursor = await _live(active, started[running[0]], cursor, room)
         is_cut = any(len(piece.data) == room for piece in latest)
-        return pieces + latest, cursor if in_order or is_cut else Cursor(cursor.position + 1)
+        has_more = in_order or is_cut or started[running[0]] not in active.nodes
+        return pieces + latest, cursor if has_more else Cursor(cursor.position + 1)
     return pieces, cursor if is_gapless or until < job.size else None
 
 

@@ -1,6 +1,7 @@
 """The service's life: starting on a session's event loop, listening, and stopping in order."""
 
 import asyncio
+import gc
 import socket
 import ssl
 from collections.abc import Iterator
@@ -78,6 +79,7 @@ def serving(
     # Both take a tenth of a second the first time, which no client should have to wait for.
     config.load()
     JobTable.from_data({"command": ["true"]})
+    gc.freeze()  # so that collections, which stop the scheduler, pass over all that is loaded
     server = uvicorn.Server(config)
     session = service.session
     session.wait(service.start())

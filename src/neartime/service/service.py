@@ -12,6 +12,7 @@ from http import HTTPStatus
 from typing import Any, Final, TypeVar
 
 from neartime.live.commands.plan import JobPlan
+from neartime.live.scheduler import requests
 from neartime.live.session import Session
 from neartime.model.limits import MAX_UNFINISHED_JOBS
 from neartime.model.targets import Terms
@@ -54,8 +55,9 @@ class Service:
         self.history = History(session, self.metrics)
         self.active: dict[int, ActiveJob] = {}  # oldest first
         self.unsaved_kinds: set[Needs] = set()
+        self.origin = 0.0  # of the session's clock, on the scheduler's
         self.is_stopping = False
-        self.failure: Future[Exception] = Future()  # after which it can't keep its promises
+        self.failure: Future[BaseException] = Future()  # after which it can't keep its promises
         self._database = database
         self._notes = ClusterNotes(database)
         self._classes = classes
@@ -69,14 +71,15 @@ class Service:
         database.failure.add_done_callback(lambda failure: self._fail(failure.result()))
 
     async def start(self) -> None:
+        self.origin = await self.session.ask(requests.origin)
         await restore_lessons(self.session, self._notes)
         await self._drain_again()
         for row in self.jobs.unfinished():
             if row.owner != RUN_OWNER:
                 log_event("job resumed", job=row.id)
                 self._activate(row, None, False)
-        self._spawn(self._tend())
-        self._spawn(self._prune())
+        self._spawn_vital(self._tend())
+        self._spawn_vital(self._prune())
 
     def release_clients(self) -> None:
         """Answer those who wait."""
@@ -188,7 +191,7 @@ class Service:
 
     def _activate(self, row: JobRow, plan: JobPlan | None, force: bool) -> ActiveJob:
         job = self.active[row.id] = ActiveJob(self, row)
-        self._spawn(self._see_through(job, plan, force))
+        self._spawn_vital(self._see_through(job, plan, force))
         return job
 
     async def _see_through(self, job: ActiveJob, plan: JobPlan | None, force: bool) -> None:
@@ -239,6 +242,15 @@ class Service:
         task.add_done_callback(self._running.discard)
         return task
 
-    def _fail(self, error: Exception) -> None:
+    def _spawn_vital(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Its failure stops the service, which is better than a job that never ends."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._fail(error)
+
+        self._spawn(coroutine).add_done_callback(check)
+
+    def _fail(self, error: BaseException) -> None:
         with suppress(InvalidStateError):
             self.failure.set_result(error)

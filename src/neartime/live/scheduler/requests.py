@@ -57,11 +57,17 @@ async def seated(steering: Steering, guest: Guest) -> list[Seated]:
     ]
 
 
+async def origin(steering: Steering, guest: Guest) -> float:
+    """The session's time zero on the clock by which reasons are dated."""
+    return guest.origin
+
+
 async def drain(steering: Steering, guest: Guest, name: str, draining: bool) -> None:
     members = steering.roster.by_name
     if name not in members:
         raise InputError(f"there is no node named {name!r}. {suggest(name, members)}")
-    members[name].drained = draining
+    drained = steering.roster.drained
+    (drained.add if draining else drained.discard)(members[name].address)
     with steering.host.event():
         steering.roster.update_drains()
 

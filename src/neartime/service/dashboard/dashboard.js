@@ -59,6 +59,7 @@ function askForToken() {
 async function refresh() {
   clearTimeout(timer);
   const own = ++round;
+  const began = performance.now();
   try {
     const job = fragment("job");
     if (job) {
@@ -76,7 +77,9 @@ async function refresh() {
     if (error instanceof Refused) return askForToken();
     tell("The service does not answer. Trying again…", false);
   }
-  if (own === round && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  // A huge job is slow to explain, and watching it must not take much of the service's time.
+  const rest = Math.max(REFRESH_MS, 4 * (performance.now() - began));
+  if (own === round && !document.hidden) timer = setTimeout(refresh, rest);
 }
 
 function navigate() {

@@ -48,13 +48,14 @@ async def overview(service: Service) -> dict[str, str]:
     jobs = sorted(map(service.status, rows.values()), key=lambda job: (bool(job.ended), -job.id))
     racks = [(rack, list(own)) for rack, own in groupby(nodes[:NODES_SHOWN], lambda n: n.rack)]
     waiting = len(service.active)
+    is_rehearsal = service.session.embedded and service.session.topology.rehearsal
 
     def render() -> dict[str, str]:
         targets = measure_targets(service.jobs.latest_with_targets(JOBS_MEASURED))
         parts = _parts()
         return {
             "tiles": parts.tiles(nodes, waiting, targets),
-            "nodes": parts.nodes(racks, len(nodes) - NODES_SHOWN),
+            "nodes": parts.nodes(racks, len(nodes) - NODES_SHOWN, is_rehearsal),
             "targets": parts.targets(targets, JOBS_MEASURED),
             "timeline": parts.recent(timeline),
             "jobs": parts.jobs(jobs, waiting, time.time()),
