@@ -56,11 +56,15 @@ def test_work_that_dask_placed_before_attaching_lends_too(start):
     assert not any(future.done() for future in bulk)
 
 
-def test_a_client_can_keep_its_threads_to_itself(start):
+@pytest.mark.parametrize("attach_first", [True, False])
+def test_a_client_can_keep_its_threads_to_itself(start, attach_first):
     client = start()
-    steering = neartime.attach(client, lend=False)
-    bulk = client.map(hold, ["a", "b"])
+    if attach_first:
+        neartime.attach(client, lend=False)
+    bulk = [client.submit(hold, "a")]
     until(names)
+    steering = neartime.attach(client, lend=False)
+    bulk.append(client.submit(hold, "b"))
     with neartime.target("60s"):
         urgent = client.submit(step, "urgent")
     until(lambda: len(client.cluster.scheduler.queued) == 2)

@@ -128,7 +128,9 @@ class Book:
         terms = classes.get(label.job_class, BEST_EFFORT)
         terms = replace(terms, targets=label.targets or terms.targets, owner=client)
         core_job = Job(next(self._host.ids), label.name, terms, 0, self._host.core.now)
-        job = GraphJob(core_job, subscriber)
+        # Tasks with no known client may be anyone's.
+        owners = [subscriber] if client else list(self.subscribers.values())
+        job = GraphJob(core_job, subscriber, all(owner.lends for owner in owners if owner))
         if label.job_class and label.job_class not in classes:
             hint = suggest(label.job_class, classes)
             job.refusal = InputError(f"the cluster file has no class {label.job_class!r}. {hint}")

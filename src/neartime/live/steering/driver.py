@@ -174,11 +174,9 @@ class GraphDriver(Driver):
 
     def _begin(self, ts: TaskState) -> None:
         attempt = self._attempts[ts] = Attempt(ts, self._host.now())
-        if ts.processing_on is None:
-            self._ready.append(attempt)
-        else:
+        self._ready.append(attempt)
+        if ts.processing_on is not None:
             self._place(attempt, ts.processing_on)
-            self.note(self._take_seat, attempt)
 
     def _place(self, attempt: Attempt, worker: WorkerState) -> None:
         member = self._roster.by_address.get(worker.address)
@@ -186,19 +184,17 @@ class GraphDriver(Driver):
         attempt.route = self.sources.route(attempt.ts, worker)
         attempt.started = self._host.now()
 
-    def _take_seat(self, attempt: Attempt) -> None:
-        ts, worker = attempt.ts, attempt.ts.processing_on
-        if self._attempts.get(ts) is attempt and worker and ts not in worker.long_running:
-            entry = self.book.entries.get(ts)
-            attempt.seat_lends = entry is None or entry.job.needs(entry.stage).pausable
-            self._seats.count(worker.address, ts, attempt.seat_lends, 1)
-
     def _submit(self, attempts: list[Attempt]) -> None:
         tasks = []
         for attempt in attempts:
             ts, now = attempt.ts, self._core.now
             entry = self.book.entries[ts]
             job, id = entry.job.job, next(self._host.ids)
+            if attempt.worker is not None:  # Dask has placed it
+                if ts not in attempt.worker.long_running:
+                    attempt.seat_lends = entry.job.lends
+                    self._seats.count(attempt.worker.address, ts, entry.job.lends, 1)
+                continue
             if entry.job.refusal is not None:
                 self._host.later(self._fail, attempt, entry.job.refusal)
                 continue

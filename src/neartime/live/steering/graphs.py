@@ -36,9 +36,10 @@ class Entry:
 
 
 class GraphJob:
-    def __init__(self, job: Job, subscriber: Subscriber | None) -> None:
+    def __init__(self, job: Job, subscriber: Subscriber | None, lends: bool) -> None:
         self.job = job
         self.subscriber = subscriber
+        self.lends = lends  # whether urgent tasks may run beside its own
         self.verdict = NO_TARGET
         self.refusal: Exception | None = None  # with which each of its tasks fails
         self.in_block = False  # more graphs may come
@@ -55,8 +56,7 @@ class GraphJob:
             # Names such as "sum" say little, so work under other terms is another kind.
             terms = self.job.terms
             kind = f"dask/{terms.job_class or terms.limit}/{stage}"
-            lends = self.subscriber is None or self.subscriber.lends
-            self._needs[stage] = Needs(kind, pausable=lends)
+            self._needs[stage] = Needs(kind, pausable=self.lends)
         return self._needs[stage]
 
     def enter(self, ts: TaskState, position: int) -> Entry:

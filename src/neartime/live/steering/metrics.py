@@ -47,7 +47,7 @@ class Metrics(Collector):
                 self._fetched.labels(name).inc(size)
 
     def count_job(self, terms: Terms, outcome: int, seconds: float) -> None:
-        name = terms.job_class or ", ".join(map(str, terms.targets)) or "best effort"
+        name = terms.job_class or ", ".join(map(str, terms.targets)) or "best-effort"
         if len(self._classes) < _MAX_CLASSES:
             self._classes.add(name)
         known = name in self._classes
