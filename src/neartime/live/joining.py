@@ -23,7 +23,7 @@ async def knock(address: str, security: Security | None, join: Join) -> Comm:
     inside = address.startswith("inproc://")
     try:
         arguments = {} if inside else (security or Security()).get_connection_args("client")
-        comm = await connect(address, timeout=CONNECT_SECONDS, **arguments)
+        comm: Comm = await connect(address, timeout=CONNECT_SECONDS, **arguments)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = error.__cause__ or error
         raise InputError(f"no Dask scheduler can be reached at {address!r}: {cause}") from None

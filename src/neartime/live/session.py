@@ -27,6 +27,7 @@ from neartime.live.joining import knock
 from neartime.live.link import Link
 from neartime.live.owner import Owner
 from neartime.live.policy_text import PolicyText
+from neartime.live.processes.family import GRACE_SECONDS
 from neartime.live.processes.group import CAN_PAUSE
 from neartime.live.processes.launcher import suspend_with_tasks
 from neartime.live.scheduler import requests
@@ -41,8 +42,9 @@ from neartime.report.explain import JobStory
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-# How long closing waits to hear that cancelled tasks are gone: their grace period, and a little.
-_CLOSING_SECONDS: Final = 3.0
+# How long closing waits to hear that cancelled tasks are gone: their grace period, and as long
+# again on a loaded machine.
+_CLOSING_SECONDS: Final = 2 * GRACE_SECONDS + 1
 _CLOSED: Final = "the cluster is closed"
 _NO_TOPOLOGY: Final = Topology()
 
@@ -233,7 +235,7 @@ class Session:
         elif self._dask.scheduler is None:
             raise InputError("the Dask client is not connected to a scheduler")
         else:
-            address, security = self._dask.scheduler.address, self._dask.security
+            address, security = str(self._dask.scheduler.address), self._dask.security
         self._link = Link(await knock(address, security, self._join), messages.ToSession, self.now)
         stack.push_async_callback(self._link.close)
         self._clerk = Clerk(self.log, self._link.send, self.now)
@@ -273,7 +275,8 @@ class Session:
                 self._answers[message.id].set_result(message.packed)
         elif isinstance(message, messages.Members):
             self.policy, self.topology = message.policy, message.topology
-            self.nodes = self._clerk.nodes = {node.name: node for node in message.nodes}
+            self.nodes = {node.name: node for node in message.nodes}
+            self._clerk.change_nodes(self.nodes)
             self.warnings += [new for new in message.warnings if new not in self.warnings]
             if not self._ready.done():
                 self._ready.set_result(None)
