@@ -132,7 +132,8 @@ def test_a_signal_stops_everything_and_keeps_finished_output(tmp_path, number):
     assert (process.returncode, stdout) == (130, b"finished\n")
     assert b"interrupted: 1 of 221 tasks done, 220 cancelled" in stderr
     assert [is_gone(int(path.suffix[1:])) for path in tmp_path.glob("pid.*")] == [True] * 20
-    assert [row["task"] for row in runs_table(tmp_path / "runs.csv")][:1] == ["1"]
+    outcomes = {int(row["task"]): row["outcome"] for row in runs_table(tmp_path / "runs.csv")}
+    assert outcomes == dict.fromkeys(range(21), "cancelled") | {1: "done"}
 
 
 def test_a_closed_pipe_ends_the_run_quietly(tmp_path):

@@ -1,11 +1,10 @@
 """Jobs of commands from Python: the jobs file's stages as objects, and their results."""
 
 import os
-import shutil
-import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -15,6 +14,7 @@ from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.freshness import left_folder
 from neartime.live.commands.holders import await_holders
 from neartime.live.commands.job import CommandJob, Listener, Nodes, Printed, TaskEnd
+from neartime.live.processes.launcher import guarded_folder
 from neartime.live.session import Session
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
 from neartime.model.targets import Terms
@@ -71,9 +71,10 @@ class _Spool(Listener):
     """What the tasks printed, kept for as long as anything refers to it."""
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="neartime-output-"))
+        keeping = ExitStack()
+        self.folder = keeping.enter_context(guarded_folder("neartime-output-"))
         self.ends: dict[tuple[str, int], TaskEnd] = {}
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        weakref.finalize(self, keeping.close)
 
     def task_ended(self, end: TaskEnd) -> None:
         self.ends[end.stage, end.index] = end

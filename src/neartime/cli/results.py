@@ -79,6 +79,7 @@ def deliver(
     file: IO[str] | None = None,
     title: str = "",
     note: str = "",
+    beside: Mapping[str, object] | None = None,
 ) -> int:
     """Print the summaries and write the files. Returns the exit code: 0, or 3 under `--check`.
 
@@ -89,6 +90,7 @@ def deliver(
         file: where the summary for people goes. By default that is standard output, unless the
             JSON goes there.
         title, note: the report's heading, and a line beneath it such as "Simulated".
+        beside: what the JSON holds beside its results.
     """
 
     def write(flag: str, path: Path) -> None:
@@ -126,7 +128,7 @@ def deliver(
     if outputs.json:
         from neartime.report.summary import to_json
 
-        click.echo(to_json(summaries))
+        click.echo(to_json(summaries, **beside or {}))
     if failures:
         raise click.ClickException("; ".join(failures))
     missed = any(not summary.met for summary in summaries)

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -96,6 +95,7 @@ def run(
     from neartime.live.commands.expand import plan_jobs
     from neartime.live.commands.holders import await_holders
     from neartime.live.commands.job import Nodes
+    from neartime.live.processes.launcher import guarded_folder
     from neartime.live.session import Session
     from neartime.service.resuming import RecordedRun
     from neartime.store.database import open_state
@@ -105,7 +105,7 @@ def run(
         stack.enter_context(on_signals(signal.default_int_handler))
         database = state and stack.enter_context(open_state(StateFolder(state)))
         scratch = database.folder.scratch if database else None
-        spool = Path(stack.enter_context(tempfile.TemporaryDirectory("", "neartime-run-", scratch)))
+        spool = stack.enter_context(guarded_folder("neartime-run-", scratch))
         session = Session(config.topology, policy, dask, slots, config.reserves)
         stack.enter_context(session)
         await_holders(session, requests)
@@ -186,10 +186,14 @@ def _conclude(session: Session, watch: Watch, outputs: Outputs) -> int:
         watch.progress.say(note)
     summary = summarize(session.log, session.policy, nodes=session.nodes.values())
     jobs = recorded_jobs(session.log, watch.runs)
+    errors = list(dict.fromkeys(map(str, watch.errors)))
+    causes = {"failures": watch.tally.failures(), "errors": errors}
     try:
-        missed = deliver(outputs, [summary], session.log, jobs=jobs, file=sys.stderr, note=note)
+        missed = deliver(
+            outputs, [summary], session.log, jobs=jobs, file=sys.stderr, note=note, beside=causes
+        )
     finally:
-        for line in (*watch.tally.setbacks(), *dict.fromkeys(map(str, watch.errors))):
+        for line in (*watch.tally.setbacks(), *errors):
             watch.progress.say(line)
         if outputs.record and not watch.succeeded:
             watch.progress.say(_RECORD_LACKS_FAILURES)

@@ -38,6 +38,7 @@ class Tally:
         self.up_to_date = 0
         self._failures: list[Setback] = []
         self._skipped: list[Setback] = []
+        self._facts: dict[int, dict[str, object]] = {}  # of the failures, by position
 
     def add(self, position: int, plan: JobPlan, end: TaskEnd) -> None:
         self.outcomes[end.outcome] += 1
@@ -47,6 +48,11 @@ class Tally:
             where = f" on {end.node}" if end.node else ""
             headline = f"{task_name(plan, end)} failed{where}: {end.cause}"
             self._failures.append(Setback(position, headline, text.splitlines()[-_TAIL_LINES:]))
+            self._facts[position] = {
+                "job": plan.name, "stage": end.stage, "task": end.index,
+                "input": plan.by_dependency[end.stage].label(end.index),
+                "node": end.node, "cause": end.cause, "stderr": text,
+            }  # fmt: skip
         elif end.outcome == SKIPPED and len(self._skipped) < _TOLD_IN_FULL:
             headline = f"{task_name(plan, end)} skipped: {end.cause}"
             self._skipped.append(Setback(position, headline, []))
@@ -61,6 +67,10 @@ class Tally:
         }
         done = f"{self.outcomes[DONE] - self.up_to_date:,} of {count(self.total, 'task')} done"
         return ", ".join([done, *(f"{n:,} {state}" for state, n in others.items() if n)])
+
+    def failures(self) -> list[dict[str, object]]:
+        """For `--json`."""
+        return [self._facts[position] for position in sorted(self._facts)]
 
     def setbacks(self) -> Iterator[str]:
         for number, failure in enumerate(sorted(self._failures)):

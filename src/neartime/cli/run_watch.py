@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 from neartime.cli.run_output import OrderedOutput
 from neartime.cli.run_progress import Progress, Tally
 from neartime.cli.signals import on_signals
+from neartime.formats.hostlist import fold_hosts
 from neartime.jobs.records import JobRun
 from neartime.live.commands.job import CommandJob, Listener, TaskEnd, remove_printed
 from neartime.live.commands.plan import JobPlan
@@ -20,6 +21,8 @@ from neartime.model.targets import Terms
 from neartime.report.explain import verdict_text
 from neartime.report.words import count
 from neartime.service.resuming import RecordedRun
+
+_LONGEST_WAIT_SECONDS = 0.5  # so that news of the cluster is told promptly
 
 
 class Watch:
@@ -51,6 +54,7 @@ class Watch:
         self._submitted: dict[CommandJob, Submission] = {}
         self._unended: set[Submission] = set()
         self._warnings_told = 0
+        self._nodes = session.nodes
 
     @property
     def runs(self) -> list[tuple[CommandJob, JobRun]]:
@@ -88,15 +92,24 @@ class Watch:
     def _attend(self) -> None:
         session = self._session
         try:
-            if line := self.news.get(timeout=max(0.0, self.progress.due - session.now())):
+            wait = min(max(0.0, self.progress.due - session.now()), _LONGEST_WAIT_SECONDS)
+            if line := self.news.get(timeout=wait):
                 self.progress.say(f"neartime: {line}")
         except Empty:
             pass
         for warning in session.warnings[self._warnings_told :]:
             self.progress.say(f"neartime: {warning}")
             self._warnings_told += 1
+        self._tell_of_nodes()
         self.output.write(self.progress.clear)
         self.progress.show(session.now(), sum(each.running for each in list(self._unended)))
+
+    def _tell_of_nodes(self) -> None:
+        before, self._nodes = self._nodes, self._session.nodes
+        if before is not self._nodes and (left := before.keys() - self._nodes.keys()):
+            names = ", ".join(fold_hosts(sorted(left)))
+            waiting = "" if self._nodes else "; no worker is left, so waiting for one"
+            self.progress.say(f"neartime: {names} left the cluster or fell silent{waiting}")
 
     async def _submit_in_time(self) -> None:
         for job in sorted(self._jobs, key=lambda job: job.plan.request.table.at):

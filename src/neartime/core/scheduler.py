@@ -62,6 +62,7 @@ class Core:
         self._make_policy = make_policy
         self._wakes = Alarms()
         self._grace_ends = NEVER
+        self._has_lost_a_worker = False
         self.turns = Turns(self)
         self._fallback = FirstFit(self)
         self.policy: Policy = make_policy(self)
@@ -88,6 +89,7 @@ class Core:
         worker.index = -1
         self.replicas.drop_worker(name)
         self._grace_ends = now + REPLACEMENT_GRACE_SECONDS
+        self._has_lost_a_worker = True
         self._start_over()
 
     def drain(self, now: float, name: str, draining: bool = True) -> None:
@@ -343,11 +345,17 @@ class Core:
             task.state = WAITING
             task.mark = 0
             self._policy_of(task).arrived(task)
-        elif self._grace_ends < NEVER or not self.cluster.workers or self._awaits_undrain(task):
+        elif self._grace_ends < NEVER or self._awaits_nodes(task) or self._awaits_undrain(task):
             task.state = STRANDED
         else:
             outcome = LOST if self.replicas.missing_input(task) else FAILED
             self._turn_away(task, outcome, self._obstacle(task))
+
+    def _awaits_nodes(self, task: Task) -> bool:
+        """A cluster may grow from nothing, but no new node brings a file that left with another."""
+        return not self.cluster.workers and not (
+            self._has_lost_a_worker and self.replicas.missing_input(task)
+        )
 
     def _awaits_undrain(self, task: Task) -> bool:
         return not self.replicas.missing_input(task) and any(
@@ -359,9 +367,9 @@ class Core:
         )
 
     def _obstacle(self, task: Task) -> str:
-        if not self.cluster.workers:
-            return "no node takes work"
-        return self.replicas.missing_input(task) or self.replicas.best_offer(task)
+        if missing := self.replicas.missing_input(task):
+            return missing
+        return self.replicas.best_offer(task) if self.cluster.workers else "no node takes work"
 
     def _policy_of(self, task: Task) -> Policy:
         return self.policy if self.policy.takes(task) else self._fallback

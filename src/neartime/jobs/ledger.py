@@ -150,6 +150,15 @@ class Ledger:
         self._release(stage, now)
         self._conclude(stage.job, now)
 
+    def lose_outputs(self, job: JobRun, nodes: set[str]) -> None:
+        """Whatever the job left on nodes of these names is gone, though the names are back."""
+        for stage in job.stages:
+            links = stage.links
+            if links is not None:
+                for index, outputs in links.outputs.items():
+                    if any(out.holders and nodes.issuperset(out.holders) for out in outputs):
+                        links.gone.add(index)
+
     def cancel(self, now: float, job: JobRun) -> None:
         if job.cancelled or job.outcome != UNFINISHED:
             return
@@ -158,13 +167,16 @@ class Ledger:
             self._settle_blocked(stage, CANCELLED, "")
             for attempt in stage.attempts.values():
                 self.outlet.cancel(attempt)
+        while job.suspects:
+            stage, index, _ = job.suspects.pop()
+            self._settle(stage, index, CANCELLED, "")
         self._conclude(job, now)
 
     def cancel_task(self, now: float, stage: StageRun, index: int) -> None:
         state = stage.states[index]
         links = stage.links
         stalled = links.stalled.pop(index, None) if state == READY and links is not None else None
-        if state == BLOCKED or stalled is not None:
+        if state == BLOCKED or stalled is not None or (state == READY and _withdraw(stage, index)):
             self._settle(stage, index, CANCELLED, "")
             self._conclude(stage.job, now)
         elif state == READY:
@@ -285,12 +297,17 @@ class Ledger:
             self._settle(stage, index, FAILED, cause)
         elif setbacks.failures > stage.spec.needs.retries:
             self._settle(stage, index, FAILED, cause)
+        elif setbacks.losses == MAX_LOSSES - 1:
+            if stage.job.suspects is None:
+                stage.job.suspects = []
+            stage.job.suspects.append((stage, index, arrived))
         else:
             self._attempt(stage, index, arrived)
 
     def _succeed(self, stage: StageRun, index: int, outputs: tuple[Input, ...], cause: str) -> None:
         if stage.links is not None and (outputs or index in stage.links.outputs):
             stage.links.outputs[index] = outputs
+            stage.links.gone.discard(index)
         self._settle(stage, index, DONE, cause)
 
     def _settle(self, stage: StageRun, index: int, outcome: int, cause: str) -> None:
@@ -371,6 +388,11 @@ class Ledger:
             else:
                 repair, outcome, cause = self._repaired.pop()
                 self._end_repair(repair, outcome, cause, now)
+        if job.suspects and job.unsettled > 0:
+            trial = job.on_trial
+            if trial is None or trial.id not in trial.run.attempts:
+                stage, index, arrived = job.suspects.pop(0)
+                job.on_trial = self._attempt(stage, index, arrived)
         self._submit_ready()
         if job.unsettled == 0 and job.outcome == UNFINISHED:
             for stage in job.stages:
@@ -381,6 +403,16 @@ class Ledger:
             job.end = now
             self.log.end_job(job.id, job.terms, job.verdict, job.outcome, job.arrived, now)
             self.outlet.close_job(job)
+
+
+def _withdraw(stage: StageRun, index: int) -> bool:
+    """Take a task off its job's suspects, if it is among them."""
+    suspects = stage.job.suspects or []
+    for position, (run, suspect, _) in enumerate(suspects):
+        if run is stage and suspect == index:
+            del suspects[position]
+            return True
+    return False
 
 
 def _outcome(job: JobRun) -> int:

@@ -28,6 +28,10 @@ class JobRun(Job):
         self.cancelled = False
         self.outcome = UNFINISHED
         self.end = arrived
+        # Tasks that one more loss would fail, with their arrivals. They run one at a time, so that
+        # a task that kills its node doesn't take its neighbours' last chance too.
+        self.suspects: list[tuple[StageRun, int, float]] | None = None
+        self.on_trial: Attempt | None = None
 
 
 class StageRun:
@@ -59,6 +63,7 @@ class Links:
         self.followers: list[StageRun] = []
         self.awaited = 0  # stages in `after` that have not succeeded yet
         self.outputs: dict[int, tuple[Input, ...]] = {}
+        self.gone: set[int] = set()  # tasks whose outputs were on a node that has been replaced
         self.gathered: tuple[Input, ...] = ()  # the outputs of `after`, which every task reads
         self.gathered_after = 0  # the job's `remade` when they were gathered
         # On an idle cluster: this stage, and the longest path after it. Only with a target.

@@ -14,14 +14,14 @@ def find_repair(attempt: Attempt, started: bool, outlet: Outlet) -> Repair | Non
         gone = [
             (parent, index)
             for parent in links.after
-            for index, outputs in links_of(parent).outputs.items()
-            if _is_gone(outputs, outlet)
+            for index in links_of(parent).outputs
+            if _has_lost(links_of(parent), index, outlet)
         ]
         links.repair = Repair(attempt.run, gone) if gone else None
     if links.repair is not None:
         return links.repair
     leader = links.follows
-    if leader is not None and _is_gone(links_of(leader).outputs.get(attempt.index, ()), outlet):
+    if leader is not None and _has_lost(links_of(leader), attempt.index, outlet):
         return Repair(attempt.run, [(leader, attempt.index)])
     return None
 
@@ -29,6 +29,10 @@ def find_repair(attempt: Attempt, started: bool, outlet: Outlet) -> Repair | Non
 def links_of(stage: StageRun) -> Links:
     assert stage.links is not None
     return stage.links
+
+
+def _has_lost(links: Links, index: int, outlet: Outlet) -> bool:
+    return index in links.gone or _is_gone(links.outputs.get(index, ()), outlet)
 
 
 def _is_gone(outputs: tuple[Input, ...], outlet: Outlet) -> bool:

@@ -36,6 +36,7 @@ class Clerk(Outlet):
         self._opening: Submission | None = None
         self._attempts: dict[int, Attempt] = {}  # those that the scheduler has
         self._started: set[int] = set()
+        self._open_rows: dict[int, messages.Stretch] = {}  # by attempt, should it be abandoned
         self._cancelled: set[int] = set()
         self._taking: dict[int, asyncio.Task[None]] = {}  # by attempt
         self._unsent: list[messages.Ready] = []
@@ -75,15 +76,31 @@ class Clerk(Outlet):
             submission.running = 0
             self.ledger.cancel(self._now(), job)
             for attempt in [a for stage in job.stages for a in stage.attempts.values()]:
-                self.ledger.ended(self._now(), attempt, CANCELLED, False, why)
+                now = self._now()
+                if row := self._open_rows.pop(attempt.id, None):
+                    row.start, row.end = min(row.start, now), min(row.end, now)
+                    self._record(attempt, row, CANCELLED)
+                self.ledger.ended(now, attempt, CANCELLED, False, why)
         self._attempts.clear()
+
+    def change_nodes(self, nodes: dict[str, Node]) -> None:
+        # One that comes under an old name has none of the outputs that were made under it.
+        if joined := nodes.keys() - self.nodes.keys():
+            for submission in self.submissions.values():
+                self.ledger.lose_outputs(cast(JobRun, submission.job), joined)
+        self.nodes = nodes
 
     def hear(self, message: messages.ToSession) -> None:
         if isinstance(message, messages.Ended):
             self._ended(message)
         elif isinstance(message, messages.Started):
+            self._open_rows[message.attempt] = messages.Stretch(
+                message.attempt, message.node, message.level, CANCELLED, message.at, NEVER, 0.0
+            )
             self._running(self._attempts[message.attempt], message.node)
         elif isinstance(message, messages.Stretch):
+            if row := self._open_rows.get(message.attempt):
+                row.start = NEVER  # it is paused, so its last row would take no time
             self._record(self._attempts[message.attempt], message, message.outcome)
         elif isinstance(message, messages.Used):
             log, key = self.ledger.log, (message.job, message.stage)
@@ -205,6 +222,8 @@ class Clerk(Outlet):
         if isinstance(receipt, Receipt):
             self._settle(attempt, message.last, receipt)
         else:
+            if message.last is not None:
+                self._open_rows[attempt.id] = message.last
             waiting = self._settle_later(submission, attempt, message, receipt or rival)
             self._taking[attempt.id] = asyncio.create_task(waiting)
 
@@ -238,6 +257,7 @@ class Clerk(Outlet):
 
     def _settle(self, attempt: Attempt, last: messages.Stretch | None, receipt: Receipt) -> None:
         outcome = receipt.outcome
+        self._open_rows.pop(attempt.id, None)
         if attempt.id in self._cancelled:
             self._cancelled.remove(attempt.id)
             outcome = DONE if outcome == DONE else CANCELLED  # and so it is not tried again

@@ -12,7 +12,7 @@ from distributed._version import __version__ as dask_version
 from distributed.batched import BatchedSend
 from distributed.comm import inproc
 from distributed.core import Status
-from distributed.scheduler import TaskState, WorkerState
+from distributed.scheduler import TaskState, WorkerState, heartbeat_interval
 from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.worker_state_machine import UnpauseEvent
 from packaging.specifiers import SpecifierSet
@@ -46,11 +46,35 @@ def check_version(who: str, version: str = dask_version) -> None:
         raise InputError(f"{who} runs distributed {version}; expected a version {SUPPORTED}")
 
 
-async def add_to_workers(scheduler: Scheduler, name: str, plugin: object) -> dict[str, Any]:
-    """As `register_worker_plugin`, but a worker's exception is its answer, so it can be named."""
+def offer_plugin(scheduler: Scheduler, name: str, plugin: object) -> dict[str, Any]:
+    """Give it to workers that join from now on. Returns the order that gives it to any other."""
     packed = scheduler.worker_plugins[name] = pickle.dumps(plugin)
-    message = {"op": "plugin-add", "plugin": packed, "name": name}
-    return await scheduler.broadcast(msg=message, on_error="return")
+    return {"op": "plugin-add", "plugin": packed, "name": name}
+
+
+def withdraw_plugin(scheduler: Scheduler, name: str) -> dict[str, Any]:
+    """Undo `offer_plugin`. Returns the order that takes it off a worker."""
+    scheduler.worker_plugins.pop(name, None)
+    return {"op": "plugin-remove", "name": name}
+
+
+async def order_worker(scheduler: Scheduler, address: str, order: dict[str, Any]) -> Any:
+    """Its answer, or the exception. A broadcast would log errors if the cluster is closing."""
+    arguments = dict(order)
+    try:
+        return await getattr(scheduler.rpc(address), arguments.pop("op"))(**arguments)
+    except Exception as error:
+        return error
+
+
+def heartbeat_of(scheduler: Scheduler, address: str) -> tuple[float, float]:
+    """When the worker was last heard, and how many seconds its heartbeats should be apart."""
+    return scheduler.workers[address].last_seen, heartbeat_interval(len(scheduler.workers))
+
+
+def has_own_tasks(scheduler: Scheduler, address: str) -> bool:
+    """Whether the worker has tasks that `run_on` did not make."""
+    return not all(map(is_ours, scheduler.workers[address].processing))
 
 
 def run_on(

@@ -1,10 +1,8 @@
 """A Dask cluster inside this process. It opens no socket, so no other user or host can reach it."""
 
 import logging
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 from typing import Final
 
 import dask
@@ -12,7 +10,7 @@ from dask.system import CPU_COUNT
 from msgspec.structs import replace
 
 from neartime.live import dask_private
-from neartime.live.processes.launcher import Launcher
+from neartime.live.processes.launcher import guarded_folder
 from neartime.model.errors import InputError
 from neartime.model.topology import Node, Topology
 
@@ -60,8 +58,7 @@ async def embedded_cluster(topology: Topology) -> AsyncIterator[str]:
     dask_private.keep_inproc_offline()
     async with AsyncExitStack() as stack:
         stack.callback(_quieten())
-        folder = tempfile.mkdtemp(prefix="neartime-")
-        stack.callback(Launcher(Path(folder)).close)  # its watchdog removes it if we are killed
+        folder = str(stack.enter_context(guarded_folder("neartime-")))
         with dask.config.set({**_SETTINGS, "temporary-directory": folder}):
             scheduler = dask_private.PortlessScheduler(protocol="inproc", dashboard=False)
             await stack.enter_async_context(scheduler)

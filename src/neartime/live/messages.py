@@ -105,8 +105,12 @@ class Judged(_Message):
 
 
 class Started(_Message):
+    """Or resumed."""
+
     attempt: int
     node: str
+    level: int
+    at: float
 
 
 class Stretch(_Message):
@@ -210,6 +214,10 @@ class Hello(_Message):
     can_pause: bool
 
 
+class Goodbye(_Message):
+    """Its tasks are stopped, and its files removed."""
+
+
 class Finished(Struct, array_like=True, gc=False):
     outcome: int
     cause: str
@@ -240,4 +248,4 @@ class Pressure(_Message):
     short_of_memory: bool
 
 
-FromWorker = Hello | Report | Copied | Pressure
+FromWorker = Hello | Goodbye | Report | Copied | Pressure

@@ -133,6 +133,9 @@ class Work:
         """
         raise NotImplementedError
 
+    def clear_away(self, station: Station) -> None:
+        """Remove what its tasks left on this node. The job has ended, or its submitter is gone."""
+
     def rush(self, site: Site, items: Iterable[Any], until: float) -> list[tuple[Result, float]]:
         """Run the first few of a bundle's tasks in one go, if that is faster than one by one.
 

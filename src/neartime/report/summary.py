@@ -76,9 +76,10 @@ def summarize(
     return summary if stable else without_latencies(summary)
 
 
-def to_json(summaries: Iterable[Summary]) -> str:
+def to_json(summaries: Iterable[Summary], **beside: object) -> str:
     """Strict JSON on one line, the same for the same logs."""
-    return json.dumps({"results": [summary.as_dict() for summary in summaries]}, allow_nan=False)
+    results = [summary.as_dict() for summary in summaries]
+    return json.dumps({"results": results, **beside}, allow_nan=False)
 
 
 class _Totals:

@@ -114,8 +114,7 @@ class CommandJob(Owner):
         self._transfers = ThreadPoolExecutor(_TRANSFERS_AT_ONCE, "neartime-transfer")
         self._made: dict[Product, FileRef] = {}
         self._latest: dict[TaskKey, TaskEnd] = {}  # of tasks that are not settled yet
-        self._visited: set[str] = set()
-        self._has_leftovers = False
+        self._supplied: set[str] = set()  # nodes that were given outputs, and may run no task
         self._freshness = Freshness(plan)
         if not force or finished:
             self._freshness.survey(self._nodes, among=finished if force else None)
@@ -167,7 +166,6 @@ class CommandJob(Owner):
     def take(
         self, stage: StageRun, index: int, node: str, result: Result
     ) -> Receipt | Awaitable[Receipt]:
-        self._visited.add(node)
         left: Yield = result.value or _NOTHING
         end = TaskEnd(stage.name, index, result.outcome, result.cause, node, attempt=left.attempt)
         if isinstance(left.stdout, bytes) and isinstance(left.stderr, bytes):
@@ -187,7 +185,7 @@ class CommandJob(Owner):
     def ended(self, job: JobRun) -> None:
         for remade in self._latest.values():  # run again for a lost output, and told of before
             remove_printed(remade)
-        for node in self._visited if self._has_leftovers else ():
+        for node in self._supplied:
             self._transfers.submit(transfer.discard, self._nodes, node, self._home)
         self._transfers.shutdown(wait=False)
 
@@ -200,7 +198,6 @@ class CommandJob(Owner):
         return self._made.get(source, source.name) if isinstance(source, Product) else source
 
     async def _take_slowly(self, end: TaskEnd, left: Yield) -> Receipt:
-        self._has_leftovers = True
         try:
             await asyncio.wrap_future(self._transfers.submit(self._collect, end, left))
         except FileError as error:
@@ -237,7 +234,6 @@ class CommandJob(Owner):
         self._latest[key] = end
         if end.outcome != DONE or not self._stays_on_node(self.plan.by_dependency[end.stage]):
             return Receipt(end.outcome, end.cause)
-        self._has_leftovers = True
         self._made |= {Product(*key, ref.name): ref for ref in left.made}
         self.output_sizes[key] = sum(ref.size for ref in left.made)
         return Receipt(DONE, "", tuple(ref.as_input() for ref in left.made))
@@ -286,8 +282,7 @@ class CommandJob(Owner):
         node = (
             receipt.node if receipt and receipt.node in nodes else nodes[product.task % len(nodes)]
         )
-        self._visited.add(node)
-        self._has_leftovers = True
+        self._supplied.add(node)
         if receipt and stage.table.leave_in:
             left = left_folder(self.plan, stage, node) / product.name
             return ask(self._nodes, node, transfer.take_back, home, product.name, left)

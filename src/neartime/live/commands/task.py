@@ -18,7 +18,7 @@ from neartime.live.files.node import NodeFiles
 from neartime.live.files.refs import FileError, FileRef, UnreachableError
 from neartime.live.files.whole import install, read_pieces
 from neartime.live.processes.group import describe_exit
-from neartime.live.work import THREAD_VARIABLES, Result, Site, Stopped, Work
+from neartime.live.work import THREAD_VARIABLES, Result, Site, Station, Stopped, Work
 from neartime.model.runlog import DONE, FAILED, LOST
 
 # Linux refuses a single argument of 128 KiB, and a character may take four bytes.
@@ -78,7 +78,7 @@ class CommandWork(Work):
     command: Command
     folder: str
     env: dict[str, str]
-    home: str  # under which the node keeps what these tasks make
+    home: str  # under which the node keeps what these tasks make: the job's, then the stage's
     stage: str
     is_read: bool = False  # whether a later stage reads what they make
     leave_in: str = ""
@@ -92,6 +92,9 @@ class CommandWork(Work):
                 return Result(LOST, str(error))
             except FileError as error:
                 return Result(FAILED, str(error))
+
+    def clear_away(self, station: Station) -> None:
+        station.service(NodeFiles).discard(self.home.partition("/")[0])
 
 
 class _Attempt:

@@ -93,7 +93,9 @@ class NodeFiles:
         folder, name = self.locate(ref)
         status = folder.status(name)
         if status is None:
-            raise FileError(f"{ref.name!r} is no longer in {folder.label}")
+            # A worker that has replaced another has its data, but nothing that it made.
+            error = UnreachableError if ref.home else FileError
+            raise error(f"{ref.name!r} is no longer in {folder.label}")
         if folder.stamp(status) != ref.stamps[self.name]:
             if ref.home:
                 raise FileError(f"{ref.name!r} was changed on {self.name} by a task that read it")

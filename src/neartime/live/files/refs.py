@@ -42,4 +42,4 @@ class FileError(Exception):
 
 
 class UnreachableError(FileError):
-    """A node did not answer, so the fault is the cluster's and not the task's."""
+    """A node did not answer or was replaced, so the fault is the cluster's and not the task's."""

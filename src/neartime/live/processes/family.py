@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,7 +16,9 @@ TAGS_VARIABLE: Final = "NEARTIME_TAGS"
 GRACE_SECONDS: Final = 2.0  # between SIGTERM and SIGKILL
 POSIX: Final = sys.platform != "win32"
 
-_POLL_SECONDS: Final = 0.01
+_FIRST_POLL_SECONDS: Final = 0.005
+_LONGEST_POLL_SECONDS: Final = 0.1
+_KILLING_ROUNDS: Final = 20
 _KERNEL_LISTS_CHILDREN: Final = Path("/proc/thread-self/children").exists()
 
 
@@ -42,14 +45,42 @@ def resident_bytes(pid: int) -> int:
     return total
 
 
+class _Census:
+    """Every process with its session and tags. Tasks that end together share one reading."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._readings_begun = 0
+        self._entries: list[tuple[int, int, str]] = []
+
+    def take(self) -> list[tuple[int, int, str]]:
+        too_early = self._readings_begun
+        with self._lock:
+            if self._readings_begun == too_early:
+                self._readings_begun += 1
+                self._entries = [entry for pid in psutil.pids() if (entry := _entry(pid))]
+            return self._entries
+
+
+def _entry(pid: int) -> tuple[int, int, str] | None:
+    try:
+        session = os.getsid(pid) if POSIX else pid
+    except OSError:
+        return None
+    with suppress(psutil.Error, OSError):
+        return pid, session, psutil.Process(pid).environ().get(TAGS_VARIABLE, "")
+    return pid, session, ""
+
+
+_census = _Census()
+
+
 def find(leaders: Collection[int], tag: str) -> set[psutil.Process]:
     """Live processes in the leaders' sessions or with a tag that starts so, and their offspring."""
     pids: set[int] = set()
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            session = os.getsid(pid) if POSIX else pid
-            if session in leaders or tag in psutil.Process(pid).environ().get(TAGS_VARIABLE, ""):
-                pids.update([pid, *descendants(pid)])
+    for pid, session, tags in _census.take():
+        if pid not in pids and (session in leaders or tag in tags):
+            pids.update([pid, *descendants(pid)])
     family = set()
     for pid in pids:
         with suppress(psutil.Error):
@@ -60,9 +91,12 @@ def find(leaders: Collection[int], tag: str) -> set[psutil.Process]:
 def wait_until_gone(family: set[psutil.Process], seconds: float) -> set[psutil.Process]:
     """Returns those that are left."""
     deadline = time.monotonic() + seconds
-    while (family := _alive(family)) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-    return family
+    nap = _FIRST_POLL_SECONDS
+    for process in family:
+        while (left := deadline - time.monotonic()) > 0 and _alive({process}):
+            time.sleep(min(nap, left))
+            nap = min(2 * nap, _LONGEST_POLL_SECONDS)
+    return _alive(family)
 
 
 def end(leaders: Collection[int], tag: str) -> None:
@@ -77,12 +111,12 @@ def end(leaders: Collection[int], tag: str) -> None:
                 process.resume()  # a stopped process would not see the signal
     family = wait_until_gone(family, GRACE_SECONDS)
     # Each round catches what the last one's victims forked. Some processes can't be killed.
-    deadline = time.monotonic() + GRACE_SECONDS
-    while (family := _alive(family) | find(leaders, tag)) and time.monotonic() < deadline:
+    for _ in range(_KILLING_ROUNDS):
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
-        wait_until_gone(family, _POLL_SECONDS)
+        if not (family := wait_until_gone(family, _LONGEST_POLL_SECONDS) | find(leaders, tag)):
+            return
 
 
 def _alive(family: set[psutil.Process]) -> set[psutil.Process]:

@@ -5,10 +5,11 @@ import secrets
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -27,7 +28,7 @@ class _Guard:
         self.launchers: set[Launcher] = set()
         self.suspended_seconds = 0.0
         self.suspended_at: float | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a finalizer may close a launcher at any moment
         self._watchdog: Popen[bytes] | None = None
 
     def enter(self, launcher: "Launcher") -> None:
@@ -81,6 +82,14 @@ def suspend_with_tasks(number: int, frame: FrameType | None) -> None:
             group.resume()
 
 
+@contextmanager
+def guarded_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder that goes even if this process is killed."""
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with closing(Launcher(folder)):
+        yield folder
+
+
 class Launcher:
     """One node's processes, and the folder that goes when they do."""
 
@@ -115,6 +124,7 @@ class Launcher:
         if next(self._numbers):
             family.end([group.pid for group in list(self.groups)], self._tag)
         shutil.rmtree(self._folder, ignore_errors=True)
+        _guard.tell(b"!" + os.fsencode(self._folder))
         _guard.leave(self)
 
     def _forget(self, group: Group) -> None:

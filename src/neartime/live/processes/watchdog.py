@@ -1,8 +1,8 @@
 """A script that outlives a killed node just long enough to end its tasks and remove its folders.
 
 Its arguments are its parent's id, the tag of the tasks and a module search path. It reads records
-that end in NUL: `+` or `-` and a session leader's id, or `/` and a folder. It starts with every
-cluster, so it imports next to nothing until it is needed.
+that end in NUL: `+` or `-` and a session leader's id, or `/` or `!` and a folder that has come or
+gone. It starts with every cluster, so it imports next to nothing until it is needed.
 """
 
 import os
@@ -12,10 +12,10 @@ import time
 _NAP_SECONDS = 0.02  # lets records gather, so that short tasks don't each cost a wake-up
 
 
-def watch(parent: int) -> tuple[set[int], list[bytes]]:
+def watch(parent: int) -> tuple[set[int], set[bytes]]:
     """Returns the leaders and folders that are left when the parent is gone."""
     leaders: set[int] = set()
-    folders: list[bytes] = []
+    folders: set[bytes] = set()
     unread = b""
     while chunk := _read(parent):
         *records, unread = (unread + chunk).split(b"\0")
@@ -24,8 +24,10 @@ def watch(parent: int) -> tuple[set[int], list[bytes]]:
                 leaders.add(int(record[1:]))
             elif record.startswith(b"-"):
                 leaders.discard(int(record[1:]))
+            elif record.startswith(b"/"):
+                folders.add(record[1:])
             else:
-                folders.append(record[1:])
+                folders.discard(record[1:])
         time.sleep(_NAP_SECONDS)
     return leaders, folders
 

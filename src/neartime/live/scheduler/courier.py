@@ -95,7 +95,6 @@ class Courier(Driver):
     def lose_all(self, cause: str) -> None:
         """Dask has dropped every task."""
         for trip in list(self._trips.values()):
-            self._roster.send(trip.member, messages.Stop(trip.id))
             self._core.finish(self._core.now, trip.seat, LOST, 0.0, cause)
 
     def forget_all(self) -> None:
@@ -137,6 +136,7 @@ class Courier(Driver):
             self._end(errand, outcome, cause, None, None, task.story)
             return
         if trip.key and trip.value is None:
+            self._roster.send(trip.member, messages.Stop(trip.id))  # a silent node may yet hear
             self._host.later(dask_private.forget, self._roster.scheduler, [trip.key])
         start, end, fetch = trip.last_row
         # Several are left only if the node vanished, and then any of them may have run.
@@ -176,8 +176,9 @@ class Courier(Driver):
 
     def _announce(self, trip: Trip) -> None:
         if len(trip.errands) == 1:
-            started = messages.Started(trip.errands[0].ready.attempt, trip.member.node.name)
-            trip.stage.job.guest.send(started)
+            guest, seat, node = trip.stage.job.guest, trip.seat, trip.member.node.name
+            at = max(seat.since, trip.shared_out_to) - guest.origin
+            guest.send(messages.Started(trip.errands[0].ready.attempt, node, seat.level, at))
 
     def _order(self, task: Task, message: messages.ToWorker) -> None:
         # Deferred like the start, which it must not overtake.

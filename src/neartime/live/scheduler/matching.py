@@ -6,6 +6,7 @@ from itertools import count
 from msgspec import Struct
 from msgspec.structs import replace
 
+from neartime.formats.hosts import HostIndex
 from neartime.model.topology import Node, Topology
 
 
@@ -20,20 +21,16 @@ class Applicant(Struct, frozen=True):
 class Matcher:
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._declared = {
-            alias.lower(): node for node in topology.nodes for alias in node.aliases
-        } | {node.name.lower(): node for node in topology.nodes}
+        self._declared = HostIndex(topology)
 
     def match(self, worker: Applicant, taken: Container[str]) -> tuple[Node, str]:
         """Its node, with nothing left open, and a warning if one is due."""
-        short_hosts = [host.partition(".")[0] for host in worker.hosts if host[:1].isalpha()]
-        names = (worker.name, *worker.hosts, *short_hosts)
-        node = next(filter(None, (self._declared.get(name.lower()) for name in names)), None)
+        node = next(filter(None, map(self._declared.find, (worker.name, *worker.hosts))), None)
         warning = ""
         if node is None:
             data = self._topology.data and self._topology.data.replace("{node}", worker.name)
             node = Node(worker.name, worker.location.strip("/"), self._topology.slots, data=data)
-            if self._declared and not worker.location:
+            if self._topology.nodes and not worker.location:
                 warning = (
                     f"the worker {worker.name} on {worker.hosts[0]} is not in the cluster file and"
                     " has no NEARTIME_LOCATION, so it counts as a rack of its own"

@@ -16,6 +16,7 @@ from neartime.live.policy_text import PolicyText
 from neartime.live.scheduler.courier import Courier
 from neartime.live.scheduler.desk import Desk
 from neartime.live.scheduler.host import Host
+from neartime.live.scheduler.pulse import Pulse
 from neartime.live.scheduler.roster import Roster
 from neartime.live.worker.plugin import NodePlugin
 from neartime.model.errors import InputError
@@ -43,6 +44,7 @@ class Steering:
         self.roster = Roster(scheduler, self.host, topology)
         # Under another policy, a bundle of local tasks would be a placement that it never chose.
         self.courier = Courier(self.host, self.roster, policy.text == DEFAULT_POLICY)
+        self.pulse = Pulse(scheduler, self.remove_worker)
         self.desks: set[Desk] = set()
         self.attachment: Attachment | None = None  # while Dask's own graphs are steered too
         self.preloaded = False  # it stays when the last session leaves
@@ -50,12 +52,10 @@ class Steering:
 
     async def start(self) -> None:
         self.scheduler.stream_handlers[STREAM_OP] = self._hear
-        expected = set(self.scheduler.workers)
         names = {at: f"the worker {ws.name} at {at}" for at, ws in self.scheduler.workers.items()}
         for address, worker in self.scheduler.workers.items():
             dask_private.check_version(names[address], worker.versions["packages"]["distributed"])
-        plugin = NodePlugin(self.topology)
-        answers = await dask_private.add_to_workers(self.scheduler, PLUGIN_NAME, plugin)
+        answers = await self.pulse.enlist_all(NodePlugin(self.topology))
         for address, answer in answers.items():
             problem = str(answer) if isinstance(answer, Exception) else answer.get("exception_text")
             if problem and problem.startswith(("ImportError", "ModuleNotFoundError")):
@@ -66,17 +66,15 @@ class Steering:
                 raise InputError(f"{names[address]} failed: {problem}")
         with suppress(TimeoutError):
             async with asyncio.timeout(_GREETING_SECONDS):
-                while expected.intersection(self.scheduler.workers) - self.roster.greeted:
+                while (answers.keys() & self.scheduler.workers) - self.roster.greeted:
                     await asyncio.sleep(_POLL_SECONDS)
 
     async def close(self) -> None:
         self.host.close()
         self.roster.close()
         self.courier.forget_all()
-        # A worker that vanishes meanwhile has its watchdog.
-        with suppress(OSError, ValueError):
-            await self.scheduler.unregister_worker_plugin(None, PLUGIN_NAME)
         dask_private.close_handler(self.scheduler, STREAM_OP)
+        await self.pulse.close()
 
     @property
     def is_wanted(self) -> bool:
@@ -109,9 +107,11 @@ class Steering:
             desk.link.send(messages.Dismissed(why))
 
     def remove_worker(self, address: str) -> None:
+        self._hellos.pop(address, None)
+        # First, so that sessions know why when they hear that its tasks are lost.
+        self._announce_members(without=address)
         with self.host.event():
             self.roster.remove(address)
-        self._announce_members()
 
     def _break_down(self, why: str) -> None:
         self.preloaded = False
@@ -119,13 +119,13 @@ class Steering:
             self.attachment.break_down(why)
         self.dismiss_all(why)
 
-    def _members(self) -> messages.Members:
-        nodes = [member.node for member in self.roster.by_name.values()]
+    def _members(self, without: str = "") -> messages.Members:
+        nodes = [member.node for at, member in self.roster.by_address.items() if at != without]
         warnings = list(self.roster.warnings.values())
         return messages.Members(self.policy.text, self.topology, nodes, warnings)
 
-    def _announce_members(self) -> None:
-        members = self._members()
+    def _announce_members(self, without: str = "") -> None:
+        members = self._members(without)
         for desk in self.desks:
             desk.link.send(members)
 
@@ -136,6 +136,11 @@ class Steering:
             if not self._hellos:
                 asyncio.get_running_loop().call_soon(self._admit)
             self._hellos[worker] = message
+            self.pulse.note_hello(worker)
+            return
+        if isinstance(message, messages.Goodbye):
+            if worker in self.roster.greeted or worker in self._hellos:
+                self.pulse.note_goodbye(worker)
             return
         member = self.roster.by_address.get(worker)
         if member is None:

@@ -31,7 +31,13 @@ class Load(Struct, frozen=True):
 
 async def loads(steering: Steering, guest: Guest) -> list[Load]:
     return [
-        Load(w.node, w.slots - w.free, len(w.paused), w.draining, w.short_of_memory)
+        Load(
+            w.node,
+            w.slots - w.free,
+            sum(not task.lends for task in w.paused),
+            w.draining,
+            w.short_of_memory,
+        )
         for w in steering.host.core.cluster.by_name.values()
     ]
 

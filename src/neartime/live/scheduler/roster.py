@@ -20,7 +20,6 @@ class Member:
         self.node = node
         self.address = address
         self.unhurry = unhurry
-        self.drained = False  # by a user
         self.calls: set[asyncio.Future[bytes]] = set()  # cancelled if it leaves
 
 
@@ -33,6 +32,7 @@ class Roster:
         self.by_address: dict[str, Member] = {}
         self.warnings: dict[str, str] = {}  # by address
         self.greeted: set[str] = set()
+        self.drained: set[str] = set()  # by a user; it holds for a worker that was left out a while
         self._core = host.core
         self._matcher = Matcher(topology)
 
@@ -54,11 +54,13 @@ class Roster:
 
     def remove(self, address: str) -> None:
         self.greeted.discard(address)
+        self.drained.intersection_update(self.scheduler.workers)
         self.warnings.pop(address, None)
         member = self.by_address.pop(address, None)
         if member is None:
             return
         del self.by_name[member.node.name]
+        member.unhurry()
         for call in member.calls:
             call.cancel()
         self._core.remove_worker(self._core.now, member.node.name)
@@ -68,7 +70,7 @@ class Roster:
     def update_drains(self) -> None:
         for name, member in self.by_name.items():
             willing = dask_private.takes_tasks(self.scheduler, member.address)
-            draining = member.drained or not member.node.in_service or not willing
+            draining = member.address in self.drained or not member.node.in_service or not willing
             if draining != self._core.cluster.by_name[name].draining:
                 self._core.drain(self._core.now, name, draining)
 

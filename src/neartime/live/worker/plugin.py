@@ -110,6 +110,7 @@ class Agent:
             self._release(trip_id)
 
     async def close(self) -> None:
+        self._tell(messages.Goodbye())
         self._closing = True
         self._pressure.cancel()
         dask_private.close_handler(self._worker, STREAM_OP)
@@ -137,7 +138,8 @@ class Agent:
             case messages.Learn():
                 self._works[message.stage] = _unpack_work(message.work)
             case messages.Forget():
-                self._works.pop(message.stage, None)
+                if isinstance(work := self._works.pop(message.stage, None), Work):
+                    self._threads.submit(work.clear_away, self.station)
             case messages.Peers():
                 self.station.update(message)
             case _ if message.trip in self._trips:
