@@ -20,8 +20,9 @@ def main() -> None:
         "Kills of the service",
         f"The service got SIGKILL {kills} times at random moments, some while it was starting, as"
         f" clients submitted and cancelled. Of {verdict.acknowledged:,} acknowledged jobs,"
-        f" {verdict.interrupted:,} were unfinished at a kill. Jobs that were lost, made twice, ended"
-        f" twice, run again after succeeding or left with wrong output: {len(verdict.faults)}.",
+        f" {verdict.interrupted:,} were unfinished at a kill. Jobs that were lost, made twice,"
+        " ended twice, run again after succeeding or left with wrong output:"
+        f" {len(verdict.faults)}.",
         *verdict.faults[:20],
     )
     sys.exit(1 if verdict.faults else 0)

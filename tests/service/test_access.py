@@ -158,6 +158,7 @@ RESERVING = "[class.mine]\nreserve = 3\n" + '[[job]]\ncommand = ["true"]'
         ({"job": {**TRUE, "name": "\udcff"}}, "name"),
         ({"job": {**TRUE, "name": "x" * 300}}, "name"),
         ({"job": {**TRUE, "outputs": {"o": "../out"}}}, "outside"),
+        ({"job": {**TRUE, "target": ["1s"] * 21}}, "target"),
         ({"key": ""}, "key"),
         ({"key": "\udcff"}, "key"),
         ({"force": "yes"}, "force"),
@@ -200,6 +201,11 @@ def test_an_oversized_body_is_refused(web, is_chunked):
     response = web.post("/jobs", content=iter([body]) if is_chunked else body)
     assert response.status_code == 413
     assert "limit of 16MiB" in response.json()["detail"]
+
+
+def test_a_list_of_many_wrong_entries_is_refused_at_its_first(served, web):
+    response = web.post("/jobs", json={"folder": str(served.folder), "job": {"command": [0] * 99}})
+    assert response.json()["detail"] == "job: command[1]: expected text, in quotes, but found 0"
 
 
 def test_the_api_describes_itself(web):

@@ -17,7 +17,7 @@ from neartime.live.commands.job import Nodes
 from neartime.live.commands.plan import JobPlan
 from neartime.live.session import Session
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_JOBS_PER_SUBMISSION, MAX_NAME_LENGTH
+from neartime.model.limits import MAX_JOBS_PER_SUBMISSION, MAX_NAME_LENGTH, MAX_TARGETS_PER_JOB
 from neartime.model.targets import Terms
 from neartime.store.tokens import User
 
@@ -60,12 +60,9 @@ def plan_submission(
 ) -> list[JobPlan]:
     """Blocks, and raises `InputError`."""
     file = submission.file
-    config = parse_config(file.text, Path(file.path)) if file else Config()
+    config = _parse(file) if file else Config()
     if not file and not submission.job.keys() & {"command", "shell", "stage"}:
         raise InputError("job: expected a command, a shell script or stages, or else a jobs file")
-    declared = config.tables.get("job")
-    if isinstance(declared, list) and len(declared) > MAX_JOBS_PER_SUBMISSION:
-        raise config.error(("job",), f"more than the limit of {MAX_JOBS_PER_SUBMISSION:,} jobs")
     _add_classes(config, classes)
     requests = [
         _checked(request)._replace(terms=replace(request.terms, owner=user.name, share=user.share))
@@ -73,6 +70,16 @@ def plan_submission(
     ]
     await_holders(session, requests, patient=False)
     return plan_jobs(requests, Nodes(session), list(session.nodes.values()))
+
+
+def _parse(file: JobsFile) -> Config:
+    # Counted in the text first, because parsing so many would take seconds.
+    if file.text.count("[[job]]") <= MAX_JOBS_PER_SUBMISSION:
+        config = parse_config(file.text, Path(file.path))
+        declared = config.tables.get("job")
+        if not isinstance(declared, list) or len(declared) <= MAX_JOBS_PER_SUBMISSION:
+            return config
+    raise InputError(f"{file.path}: more than the limit of {MAX_JOBS_PER_SUBMISSION:,} jobs")
 
 
 def _add_classes(config: Config, classes: dict[str, Terms]) -> None:
@@ -88,6 +95,8 @@ def _add_classes(config: Config, classes: dict[str, Terms]) -> None:
 def _checked(request: JobRequest) -> JobRequest:
     if len(request.name) > MAX_NAME_LENGTH:
         raise InputError(f"job: name: longer than the limit of {MAX_NAME_LENGTH} characters")
+    if len(request.terms.targets) > MAX_TARGETS_PER_JOB:
+        raise InputError(f"job: target: more than the limit of {MAX_TARGETS_PER_JOB} targets")
     # Otherwise its tasks would run in an empty folder, and its outputs go astray.
     if not os.path.isdir(request.folder):  # noqa: PTH112 (Path's raises on a name that is too long)
         raise InputError(f"folder: the service can't see a folder {str(request.folder)!r}")

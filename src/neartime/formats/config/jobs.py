@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
@@ -14,6 +14,8 @@ from neartime.model.levels import LEVEL_NAMES
 from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
 from neartime.model.targets import Terms
 from neartime.model.work import dependency_order
+
+_Entries = TypeVar("_Entries")
 
 ONLY_STAGE = "main"
 BUILT_IN_PLACEHOLDERS = ("inputs", "slots", "index")
@@ -48,13 +50,15 @@ def _placeholder(name: str) -> str:
 # Pydantic's own string constraints refuse file names that are not valid Unicode.
 _Argument = Annotated[str, AfterValidator(_argument)]
 _Filled = Annotated[_Argument, AfterValidator(_filled)]
-_NamedFiles = dict[Annotated[str, AfterValidator(_placeholder)], _Filled]
+# Millions of wrong entries would each get an error, at over a kilobyte apiece.
+_Many = Annotated[_Entries, Field(fail_fast=True)]
+_NamedFiles = _Many[dict[Annotated[str, AfterValidator(_placeholder)], _Filled]]
 
 
 class _Settings(Table):
     """A job's settings are its stages' too, unless they have their own."""
 
-    env: dict[Annotated[_Argument, AfterValidator(_variable)], _Argument] = Field(
+    env: _Many[dict[Annotated[_Argument, AfterValidator(_variable)], _Argument]] = Field(
         default_factory=dict
     )
     slots: Slots = 1
@@ -69,10 +73,10 @@ class _Settings(Table):
 
 
 class _Tasks(Table):
-    command: list[_Argument] | None = None
+    command: _Many[list[_Argument]] | None = None
     shell: _Filled | None = None
-    each: _Filled | list[_Filled] | None = None
-    items: Annotated[list[_Filled], Field(max_length=MAX_TASKS_PER_JOB)] | None = None
+    each: _Filled | _Many[list[_Filled]] | None = None
+    items: Annotated[_Many[list[_Filled]], Field(max_length=MAX_TASKS_PER_JOB)] | None = None
     count: Annotated[int, Field(ge=1, le=MAX_TASKS_PER_JOB)] | None = None
     inputs: _NamedFiles = Field(default_factory=dict)
     outputs: _NamedFiles = Field(default_factory=dict)
@@ -95,7 +99,7 @@ class _Tasks(Table):
 
 class StageTable(_Settings, _Tasks):
     name: Text
-    after: list[Text] | Text = Field(default_factory=list)
+    after: _Many[list[Text]] | Text = Field(default_factory=list)
 
     @property
     def awaited(self) -> tuple[str, ...]:
@@ -127,7 +131,7 @@ class JobTable(_Settings, _Tasks):
     job_class: Text | None = Field(None, alias="class")
     target: Annotated[Targets, PlainSerializer(lambda targets: list(map(str, targets)))] = ()
     at: Duration = 0.0
-    stage: Annotated[list[StageTable], Field(max_length=MAX_STAGES_PER_JOB)] = Field(
+    stage: Annotated[_Many[list[StageTable]], Field(max_length=MAX_STAGES_PER_JOB)] = Field(
         default_factory=list
     )
 
