@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -119,6 +120,12 @@ def test_large_and_binary_output_arrives_whole(served):
     pieces = list(served.client.logs(job, follow=True))
     for stream, expected in {"stdout": data, "stderr": data[:3_000_000]}.items():
         assert b"".join(piece.data for piece in pieces if piece.stream == stream) == expected * 2
+
+
+def test_python_may_give_paths_and_generators(served):
+    write_files(served.folder, {"in.txt": "text"})
+    job = served.submit(Path("cat"), items=served.folder.glob("*.txt"))
+    assert served.client.output(job) == b"text"
 
 
 def test_logs_as_json_name_their_tasks(served):

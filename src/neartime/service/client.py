@@ -106,7 +106,7 @@ class Client:
     def wait(self, job: Job | int, timeout: float | None = None) -> Job:
         """Until it has ended, through any restart of the service. Raises `TimeoutError`."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        latest = self.job(job) if isinstance(job, int) else job
+        latest = job if isinstance(job, Job) else self.job(job)
         while latest.ended is None:
             seconds = min(max(deadline - time.monotonic(), 0.0), _POLL_SECONDS)
             latest = _view(Job, self._wire.ask_patiently(_path(job), deadline, wait=seconds))

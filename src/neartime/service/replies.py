@@ -49,6 +49,8 @@ def _describe(error: Mapping[str, Any]) -> str:
     place, context = [str(step) for step in error["loc"]], error.get("ctx", {})
     if error["type"] == "json_invalid":
         return f"body: not valid JSON: {context.get('error', '')}"
+    if place == ["body"] and error["type"] != "unknown_key":
+        return "body: expected a JSON object, sent with Content-Type: application/json"
     if error["type"] == "unknown_key":
         place.append(str(context["key"]))
     return f"{'.'.join(place[1:] or place)}: {error['msg'].removeprefix('Value error, ')}"

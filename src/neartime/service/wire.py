@@ -6,6 +6,7 @@ import select
 import socket
 import ssl
 import time
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from ipaddress import ip_address
@@ -60,7 +61,7 @@ class Wire:
                 time.sleep(_RETRY_SECONDS)
 
     def ask(self, method: str, path: str, body: object = None, **query: object) -> Any:
-        data = None if body is None else json.dumps(body, default=os.fspath).encode()
+        data = None if body is None else json.dumps(body, default=_plain).encode()
         if data and len(data) > MAX_REQUEST_BYTES:
             raise InputError(
                 f"the submission is larger than the limit of {format_size(MAX_REQUEST_BYTES)};"
@@ -80,7 +81,10 @@ class Wire:
             raise InputError(f"{place} can't be trusted: {error.verify_message}; {hint}") from None
         except (OSError, HTTPException) as error:
             connection.close()
-            raise UnavailableError(f"the service at {place} doesn't answer: {error}") from None
+            doubt = "; it may have stored the job, so repeat it only with its key" if data else ""
+            message = f"the service at {place} doesn't answer: {error}"
+            is_unsent = isinstance(error, ConnectionRefusedError)
+            raise UnavailableError(message if is_unsent else message + doubt) from None
         self._idle.append((time.monotonic(), connection, token))
         try:
             answer = json.loads(content)
@@ -166,6 +170,13 @@ class Wire:
             context.check_hostname = False
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         return context
+
+
+def _plain(value: object) -> object:
+    """What JSON has no form for. The service names the field of any text that is wrong there."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, Iterable) else str(value)
 
 
 def _is_readable(connection: socket.socket) -> bool:
