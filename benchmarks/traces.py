@@ -13,7 +13,6 @@ from neartime.simulation.loading import load_source
 
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "traces" / "eagle"
 LOAD = 0.8
-SEEDS = 2
 # The middle of three seeds of Pigeon's own simulator on the Yahoo trace, with each master given
 # only its own group's reserved workers.
 AUTHORS = (27.3, 79.85, 233.0, 1300.0)
@@ -38,7 +37,9 @@ class Replay:
         works = [[task.work for task in job.stages[0].tasks] for job in jobs]
         self.is_short = np.array([job.terms.job_class == "short" for job in jobs])
         self.bound = self._figures(np.array([max(each) for each in works]))
-        busy = sum(map(sum, works)) / (jobs[-1].at - jobs[0].at)
+        # Google's first few jobs come 17 hours before the rest, which would hide most of its load.
+        early = len(jobs) // 100
+        busy = sum(map(sum, works[early:])) / (jobs[-1].at - jobs[early].at)
         self.workers = trace.workers or round(busy / LOAD / 100) * 100
         self.load = busy / self.workers
         self.target = f"p99 < {math.ceil(2 * self.bound[2])}s"
@@ -46,8 +47,8 @@ class Replay:
             **settings, workers=self.workers, targets=[f"short={self.target}"]
         )
 
-    def run(self, policy, seed=0):
-        log = self.source.run(policy, seed=seed).log
+    def run(self, policy):
+        log = self.source.run(policy).log
         jobs = np.concatenate([rows for _, rows in Columns(log).jobs()])
         return self._figures(jobs["end"] - jobs["arrived"])
 
@@ -62,7 +63,7 @@ def section(trace):
     if trace is YAHOO:
         rows["Pigeon, its authors' simulator"] = np.array(AUTHORS)
     for policy in ("pigeon", "mslo", "neartime"):
-        rows[f"`{policy}`"] = np.mean([replay.run(policy, seed) for seed in range(SEEDS)], axis=0)
+        rows[f"`{policy}`"] = replay.run(policy)
     ours, pigeon = rows["`neartime`"], rows["`pigeon`"]
     findings = (
         f"The default's short p99 is {ours[2] / replay.bound[2]:.2f}× the bound, and `pigeon`'s"
@@ -88,10 +89,11 @@ def main():
     if not (YAHOO.path.exists() and GOOGLE.path.exists()):
         sys.exit(f"This benchmark needs {YAHOO.path.name} and {GOOGLE.path.name} in {FOLDER}.")
     method = (
-        f"Job completion in simulated seconds, as the mean of {SEEDS} seeds. A job is short if its"
+        "Job completion in simulated seconds, from one seed. A job is short if its"
         " mean task time is at most the cutoff. Every policy is told that mean, and no task's own"
         " time. Short jobs have a p99 target of twice the bound, and long jobs have none. `mslo`"
         " and the default pause tasks, which costs nothing in a simulation; Pigeon does not pause."
+        " Load is work over the span of the arrivals, leaving out the first 1% of jobs."
         "\n\nThe traces are Yahoo's and Google's, in the format of the Hawk and Eagle simulators"
         " (Delgado et al.), as sliced in `traces/input` of `meghanat/megha_simulator`. The row for"
         " Pigeon's own simulator is a reference figure that this benchmark does not rerun. It has"

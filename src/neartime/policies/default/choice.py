@@ -8,7 +8,7 @@ from neartime.model.levels import LOCAL
 from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import eviction_on
-from neartime.policies.default.queues import LaneQueues, Line, Ticket
+from neartime.policies.default.queues import LaneQueues, Spot, Ticket
 from neartime.policies.default.urgency import go_by_urgency, urgency
 
 # All in mean task times. A unit of price counts as this much waiting.
@@ -21,6 +21,7 @@ _LINES_TRIED: Final = 32
 
 
 def queue_key(task: Task, price: float, unit: float) -> float:
+    """When the task counts as having arrived, or with a target, as being due."""
     head_start = PRICE_WORTH * (price - 1.0) * unit
     if task.job.limit == NEVER:
         return task.arrived - head_start
@@ -50,7 +51,7 @@ class Chooser:
     def worth_it_at(self, ticket: Ticket, worker: Worker, level: int) -> float:
         """From when this worker should go that far for the task."""
         now = self.core.now
-        if level == LOCAL or not ticket.homes or worker in ticket.task.homes:
+        if level == LOCAL or not ticket.homes or worker.distance(ticket.task.homes) == LOCAL:
             return now
         shadows = ticket.group.queues.shadows
         opens = opening_time(self.core, ticket, level, shadows.duty(worker))
@@ -61,25 +62,24 @@ class Chooser:
 
     def choose(self, queues: LaneQueues, worker: Worker) -> Ticket | None:
         queues.shadows.drain(self.core.now)
-        self._compare(queues, queues.at_worker(worker), worker)
+        self._compare(queues.workers[worker.index], worker)
         for place in worker.places:
-            self._compare(queues, queues.at_place(place), worker)
+            self._compare(queues.places[place.index], worker)
         best, self._best = self._best, None
         return best
 
-    def _compare(self, queues: LaneQueues, lines: list[Line], worker: Worker) -> None:
+    def _compare(self, spot: Spot, worker: Worker) -> None:
+        lines = spot.lines
         # From the end, where new jobs join: they have had no share yet.
         position = len(lines) - 1
         tried = 0
         while position >= 0 and tried < _LINES_TRIED:
-            line = lines[position]
-            ticket = line.head()
+            ticket = lines[position].head()
             if ticket is None:
-                del lines[position]
-                del line.group.lines[line.spot]
+                spot.drop_empty_line(position)
             elif self._has_room(ticket.task, worker):
                 tried += 1
-                self._consider(ticket, worker, line.level)
+                self._consider(ticket, worker, spot.level)
             position -= 1
         if position >= 0:
             lines[:] = lines[position + 1 :] + lines[: position + 1]
@@ -96,7 +96,7 @@ class Chooser:
         task = ticket.task
         job = task.job
         slowdown = task.slowdown_at(worker)
-        age = self.core.now - ticket.key + (0.0 if job.limit == NEVER else job.limit)
+        age = self.core.now - ticket.stamp + (0.0 if job.limit == NEVER else job.limit)
         if job.held == 0 and job.served_at > task.arrived:
             # There are more jobs than slots, so they go round in turn.
             age -= job.served_at - task.arrived

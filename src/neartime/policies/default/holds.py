@@ -1,5 +1,6 @@
 """Emptying a worker for a task that needs much room, so that small ones can't starve it."""
 
+from collections import deque
 from typing import Final
 
 from neartime.core.scheduler import Core
@@ -22,13 +23,21 @@ class Holds:
 
     def entered(self, ticket: Ticket) -> None:
         group = ticket.group
-        if len(group.tickets) == 1 and (ticket.task.slots > 1 or ticket.task.memory > 0):
+        if ticket.task.slots == 1 and ticket.task.memory == 0:
+            return
+        if group.large is None:
+            group.large = deque()
             self._line_up(group)
+        group.large.append(ticket)
 
     def left(self, ticket: Ticket) -> None:
-        task = ticket.task
-        if not ticket.group.tickets and (task.slots > 1 or task.memory > 0):
-            self.groups.remove(ticket.group)
+        group = ticket.group
+        large = group.large
+        while large and not large[0].waiting:
+            large.popleft()
+        if large is not None and not large:
+            group.large = None
+            self.groups.remove(group)
         if ticket.held is not None:
             del self.held[ticket.held.index]
             self.core.wake_at(self.core.now, ticket.held)
@@ -43,8 +52,9 @@ class Holds:
         if not self.groups:
             self._overtaken = 0
             return
-        group = self.groups[0]
-        oldest = group.oldest()
+        large = self.groups[0].large
+        assert large is not None
+        oldest = large[0]
         if oldest.held is not None:
             self._line_up(self.groups.pop(0))
             return

@@ -55,7 +55,8 @@ def _cost_to_others(core: Core, ticket: Ticket, slowdown: float, duty: float) ->
     full = min(1.0, core.shares.held_up_to(ticket.task.job.lane) / core.cluster.slots)
     # The worker's own tasks pile up for as long as it is away, unless they have other holders.
     pile_up = duty * duty / (1.06 - duty) * slowdown * math.sqrt(slowdown) / len(ticket.homes)
-    return _FULL_CLUSTER_COST * math.pow(full, 10.0) + _BUSY_WORKER_COST * pile_up
+    fifth_power = full * full * full * full * full
+    return _FULL_CLUSTER_COST * fifth_power * fifth_power + _BUSY_WORKER_COST * pile_up
 
 
 def _slowdown_from_home(task: Task, level: int) -> float:

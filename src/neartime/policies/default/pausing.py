@@ -8,7 +8,7 @@ from neartime.model.levels import REMOTE
 from neartime.policies.default.urgency import outranks, urgency
 
 MAX_PAUSED_PER_SLOT: Final = 4  # each keeps its memory
-_WORKERS_TRIED: Final = 32
+_WORKERS_TRIED: Final = 16
 
 
 class Eviction:
@@ -78,9 +78,9 @@ def eviction_in(core: Core, task: Task, place: Place) -> Eviction | None:
         first = core.pick(count)
         workers: list[Worker] = []
         for step in range(min(count, _WORKERS_TRIED)):
-            worker = lane.pausable[(first + step) % count].worker
-            if worker is not None:
-                workers.append(worker)
+            other = lane.pausable[(first + step) % count]
+            if other.worker is not None and other.job.limit > task.job.limit:
+                workers.append(other.worker)
         eviction = eviction_among(core, task, workers)
         if eviction is not None:
             return eviction

@@ -4,7 +4,7 @@ from typing import Final
 
 from neartime.core.policy import Policy
 from neartime.core.scheduler import Core
-from neartime.core.state import NEVER, WAITING, Lane, Place, Task, Worker
+from neartime.core.state import NEVER, Lane, Place, Task, Worker
 from neartime.core.turns import LONGEST_PAUSE_SECONDS, TURN_SHARE
 from neartime.model.levels import LEVEL_NAMES, REMOTE
 from neartime.model.reasons import Fact, Reason
@@ -17,7 +17,7 @@ from neartime.policies.default.queues import LaneQueues, Ticket
 from neartime.policies.default.urgency import outranks, urgency
 from neartime.policies.default.waits import why_waiting
 
-_IDLE_TRIED: Final = 6
+_IDLE_TRIED: Final = 4
 _DUTY_WEIGHT: Final = 3.0
 
 _WHY: Final = {
@@ -102,10 +102,10 @@ class Neartime(Policy):
 
     def woken(self, token: object) -> None:
         if isinstance(token, Ticket):
-            if token.task.state == WAITING:
+            if token.waiting:
                 self._open_levels(token)
         elif isinstance(token, _SecondLook):
-            if token.ticket.task.state == WAITING:
+            if token.ticket.waiting:
                 self._take_idle(token.ticket, token.places)
         elif isinstance(token, Worker):
             self.core.refill(token)
@@ -119,7 +119,7 @@ class Neartime(Policy):
 
     def moved(self, task: Task, worker: Worker) -> None:
         ticket = self.tickets[task.id]
-        ticket.group.queues.join_worker(ticket, worker)
+        ticket.group.queues.workers[worker.index].join(ticket)
         if self.chooser.may_start(task, worker):
             self.core.wake_at(self.core.now, worker)
 
@@ -138,7 +138,8 @@ class Neartime(Policy):
 
     def _enqueue(self, task: Task, queues: LaneQueues, price: float, backlog: float) -> Ticket:
         ticket = self.tickets[task.id] = Ticket(task, queues.group_of(task), price, backlog)
-        ticket.key = queue_key(task, price, queues.shadows.unit)
+        ticket.stamp = queue_key(task, price, queues.shadows.unit)
+        ticket.key = ticket.stamp if task.order < 0 else -task.priority
         if queues.waiting == 0:
             queues.served_at = self.core.now
             queues.credit = 0.0
@@ -155,7 +156,7 @@ class Neartime(Policy):
         # A nearer level opens no later than a farther one.
         ticket.opens_at = NEVER
         for place in ticket.homes[0].places:
-            if ticket.opened < place.level <= ticket.task.reach:
+            if ticket.opened < place.level <= ticket.task.reach and ticket.opens_at > self.core.now:
                 opens_at = opening_time(self.core, ticket, place.level, 0.0)
                 ticket.opens_at = min(ticket.opens_at, max(opens_at, self.core.now))
         if ticket.opens_at < NEVER:
@@ -167,11 +168,11 @@ class Neartime(Policy):
         places = self._next_places(ticket)
         if self._take_idle(ticket, places):
             return
-        for place in places if task.job.limit < NEVER else []:
-            if self._evict(task, eviction_in(self.core, task, place)):
+        for place in places:
+            if task.job.limit < NEVER and self._evict(task, eviction_in(self.core, task, place)):
                 return
         for place in places:
-            ticket.group.queues.join_place(ticket, place)
+            ticket.group.queues.places[place.index].join(ticket)
         if ticket.homes:
             self._await_next_level(ticket)
 
@@ -273,7 +274,7 @@ class Neartime(Policy):
 
     def _start(self, task: Task, worker: Worker, code: str, ticket: Ticket | None) -> None:
         queues = self._queues(task.job.lane)
-        queues.started_at[worker.index] = self.core.now
+        queues.workers[worker.index].started_at = self.core.now
         if code != "least-share":
             queues.served_at = self.core.now
         if ticket is not None:

@@ -16,6 +16,14 @@ DOUBLING_BACKLOG: Final = 8.0
 _PADDING: Final = 1.04
 _DUTY_MEMORY: Final = 25.0
 _UNIT_MEMORY_TASKS: Final = 200
+_GLANCES: Final = 16
+
+
+class Shadow:
+    def __init__(self) -> None:
+        self.drained_at = 0.0
+        self.charged_at = 0.0
+        self.duty = 0.0  # as of then
 
 
 class Shadows:
@@ -24,12 +32,11 @@ class Shadows:
     def __init__(self, cluster: Cluster, now: float) -> None:
         self.cluster = cluster
         self.unit = 1.0  # seconds
-        self.clock = 0.0
-        self.drained_at = [0.0] * len(cluster.workers)  # on `clock`, by worker
-        self._duties = [0.0] * len(cluster.workers)
-        self._charged_at = [0.0] * len(cluster.workers)
+        self._clock = 0.0
+        self._shadows = [Shadow() for _ in cluster.workers]
         self._ticked = now
         self._unit_tasks = 0
+        self._cursors = [0] * len(cluster.places)  # where the freest worker was last found
         self._heaps: dict[int, list[tuple[float, int]]] = {}  # by place; entries may be too low
 
     def observe(self, task: Task) -> None:
@@ -38,11 +45,11 @@ class Shadows:
             self.unit += (task.estimate() - self.unit) / self._unit_tasks
 
     def drain(self, now: float) -> None:
-        self.clock += (now - self._ticked) / self.unit
+        self._clock += (now - self._ticked) / self.unit
         self._ticked = now
 
     def backlog(self, worker: Worker) -> float:
-        return max(0.0, self.drained_at[worker.index] - self.clock)
+        return max(0.0, self._shadows[worker.index].drained_at - self._clock)
 
     def lowest_backlog(self, workers: list[Worker]) -> float:
         lowest = NEVER
@@ -52,21 +59,21 @@ class Shadows:
 
     def duty(self, worker: Worker) -> float:
         """The share of recent time in which the worker had a backlog."""
-        duty = self._duties[worker.index]
-        since = self._charged_at[worker.index]
-        elapsed = self.clock - since
-        busy = min(elapsed, max(0.0, self.drained_at[worker.index] - since))
-        return duty + (busy - duty * elapsed) / (elapsed + _DUTY_MEMORY)
+        shadow = self._shadows[worker.index]
+        elapsed = self._clock - shadow.charged_at
+        busy = min(elapsed, shadow.drained_at - shadow.charged_at)
+        return shadow.duty + (busy - shadow.duty * elapsed) / (elapsed + _DUTY_MEMORY)
 
     def charge(self, task: Task) -> float:
         """Add the task to the shadow of its cheapest worker, and return its price."""
         cheapest = task.homes[0]
+        cost = NEVER
         for home in task.homes:
-            if self.backlog(home) < self.backlog(cheapest):
-                cheapest = home
-        base = task.slowdown_at(cheapest)
-        slowdown = base
-        cost = slowdown * self._strain(cheapest)
+            strain = self._strain(home)
+            if strain < cost:
+                cheapest, cost = home, strain
+        base = slowdown = task.slowdown_at(cheapest)
+        cost *= base
         least_strain = self._strain(self._freest(self.cluster.everywhere))
         slowdowns = task.kind.slowdowns
         for home in task.homes:
@@ -78,21 +85,33 @@ class Shadows:
                 if there * self._strain(worker) < cost:
                     cheapest, slowdown, cost = worker, there, there * self._strain(worker)
         size = 1.0 if task.is_guess() else task.estimate() / self.unit
-        added = _PADDING * size * slowdown * task.slots / cheapest.slots
-        self._duties[cheapest.index] = self.duty(cheapest)
-        self._charged_at[cheapest.index] = self.clock
-        self.drained_at[cheapest.index] = self.clock + self.backlog(cheapest) + added
+        self._add(cheapest, _PADDING * size * slowdown * task.slots / cheapest.slots)
         return max(1.0, cost / base / least_strain)
+
+    def _add(self, worker: Worker, work: float) -> None:
+        shadow = self._shadows[worker.index]
+        shadow.duty = self.duty(worker)
+        shadow.charged_at = self._clock
+        shadow.drained_at = max(shadow.drained_at, self._clock) + work
 
     def _strain(self, worker: Worker) -> float:
         return 1.0 + self.backlog(worker) / DOUBLING_BACKLOG
 
     def _freest(self, place: Place) -> Worker:
+        # Below capacity some worker has no backlog at all, and looking round beats a heap.
+        workers = place.workers
+        position = self._cursors[place.index]
+        for _ in range(min(_GLANCES, len(workers))):
+            if self.backlog(workers[position]) == 0.0:
+                self._cursors[place.index] = position
+                return workers[position]
+            position = position + 1 if position + 1 < len(workers) else 0
+        self._cursors[place.index] = position
         heap = self._heaps.get(place.index)
         if heap is None:
-            heap = self._heaps[place.index] = [(0.0, worker.index) for worker in place.workers]
+            heap = self._heaps[place.index] = [(0.0, worker.index) for worker in workers]
         while True:
             drained_at, index = heap[0]
-            if drained_at == self.drained_at[index]:
+            if drained_at == self._shadows[index].drained_at:
                 return self.cluster.workers[index]
-            heapreplace(heap, (self.drained_at[index], index))
+            heapreplace(heap, (self._shadows[index].drained_at, index))

@@ -5,15 +5,19 @@ A task stands in several lines at once, and leaves the others lazily when it sta
 
 from __future__ import annotations
 
+from collections import deque
 from heapq import heappop, heappush
+from typing import Final
 
 from neartime.core.cluster import Cluster
-from neartime.core.state import NEVER, WAITING, Lane, Place, Task, Worker
+from neartime.core.state import NEVER, Lane, Task, Worker
 from neartime.model.levels import LOCAL
 from neartime.policies.default.prices import Shadows
 
 # Tasks of one job, or one-task jobs of one owner and class, that need the same room.
 GroupKey = tuple[int, str, int, int]
+
+_POOLS_KEPT: Final = 64  # empty ones, for the next one-task job
 
 
 class Ticket:
@@ -22,6 +26,7 @@ class Ticket:
     def __init__(self, task: Task, group: Group, price: float, backlog: float) -> None:
         self.task = task
         self.group = group
+        self.waiting = True
         self.price = price
         self.backlog = backlog  # the lowest shadow among its homes, before it came
         self.homes = task.homes
@@ -30,7 +35,9 @@ class Ticket:
         self.duty = 1.0
         self.crowd = NEVER  # tasks waiting, scaled up to all its homes
         self.rack_crowd = NEVER  # the same for their racks
-        self.key = 0.0  # lower goes first
+        self.stamp = 0.0  # see `queue_key`
+        self.key = 0.0  # lower goes first in a line
+        self.tie = task.id if task.order < 0 else task.order
         self.opened = LOCAL  # the widest level whose lines it stands in
         self.opens_at = NEVER  # when the next level opens
         self.held: Worker | None = None  # the worker that is being emptied for it
@@ -39,31 +46,65 @@ class Ticket:
 class Group:
     def __init__(self, key: GroupKey, queues: LaneQueues) -> None:
         self.key = key
+        self.pooled = key[0] < 0
         self.queues = queues
-        self.tickets: dict[int, Ticket] = {}  # by task, oldest first
+        self.waiting = 0
+        self.large: deque[Ticket] | None = None  # oldest first, if they need more than a slot
         self.lines: dict[int, Line] = {}  # by spot
-
-    def oldest(self) -> Ticket:
-        return next(iter(self.tickets.values()))
 
 
 class Line:
-    """One group's tasks at one spot, which is a worker or a place."""
+    """One group's tasks at one spot."""
 
-    def __init__(self, group: Group, spot: int, level: int) -> None:
+    def __init__(self, group: Group) -> None:
         self.group = group
-        self.spot = spot
-        self.level = level
-        self.heap: list[tuple[float, int, Ticket]] = []
+        # Most lines hold one task at a time, and then never touch the heap.
+        self._first: Ticket | None = None
+        self._rest: list[tuple[float, int, Ticket]] = []
+
+    def add(self, ticket: Ticket) -> None:
+        first = self.head()
+        if first is None:
+            self._first = ticket
+            return
+        if ticket.key < first.key or (ticket.key == first.key and ticket.tie < first.tie):
+            self._first, ticket = ticket, first
+        heappush(self._rest, (ticket.key, ticket.tie, ticket))
 
     def head(self) -> Ticket | None:
-        heap = self.heap
-        while heap:
-            ticket = heap[0][2]
-            if ticket.task.state == WAITING and ticket.opened >= self.level:
-                return ticket
-            heappop(heap)
-        return None
+        first = self._first
+        while first is not None and not first.waiting:
+            first = self._first = heappop(self._rest)[2] if self._rest else None
+        return first
+
+
+class Spot:
+    """A worker or a place, as one lane sees it."""
+
+    def __init__(self, index: int, level: int) -> None:
+        self.index = index
+        self.level = level
+        self.lines: list[Line] = []
+        self.crowd = 0.0  # tasks waiting, each shared among its homes
+        self.started_at = 0.0  # when the worker last took a task of the lane
+
+    def join(self, ticket: Ticket) -> None:
+        group = ticket.group
+        if self.lines and self.lines[0].group is group:
+            self.lines[0].add(ticket)
+            return
+        line = group.lines.get(self.index)
+        if line is None:
+            line = group.lines[self.index] = Line(group)
+            self.lines.append(line)
+        line.add(ticket)
+
+    def drop_empty_line(self, position: int) -> None:
+        group = self.lines[position].group
+        # A stream of one-task jobs would only make its line again.
+        if len(self.lines) > 1 or not group.pooled:
+            del self.lines[position]
+            group.lines.pop(self.index, None)
 
 
 class LaneQueues:
@@ -73,12 +114,10 @@ class LaneQueues:
         self.waiting = 0
         self.served_at = now  # or since when it has had tasks waiting, if that is later
         self.credit = 0.0  # slot-seconds that it is owed by more urgent lanes
-        self._workers = len(cluster.workers)
-        self._spots: list[list[Line]] = [[] for _ in range(self._workers + len(cluster.places))]
+        self.workers = [Spot(worker.index, LOCAL) for worker in cluster.workers]
+        self.places = [Spot(-1 - place.index, place.level) for place in cluster.places]
         self._groups: dict[GroupKey, Group] = {}
-        # By spot: tasks waiting there, each shared among its homes.
-        self._crowds = [0.0] * len(self._spots)
-        self.started_at = [0.0] * self._workers  # when each worker last took a task of the lane
+        self._latest: Group | None = None
 
     def group_of(self, task: Task) -> Group:
         job = task.job
@@ -86,74 +125,59 @@ class LaneQueues:
             key: GroupKey = (job.id, "", task.slots, task.memory)
         else:
             key = (-1 - job.owner.index, job.terms.job_class, task.slots, task.memory)
-        group = self._groups.get(key)
+        group = self._latest
+        if group is None or group.key != key:
+            group = self._groups.get(key)
         if group is None:
             group = self._groups[key] = Group(key, self)
+        self._latest = group
         return group
 
     def enter(self, ticket: Ticket) -> None:
         self.waiting += 1
-        ticket.group.tickets[ticket.task.id] = ticket
+        ticket.group.waiting += 1
         self._count(ticket, 1.0)
         ticket.ahead = self.ahead(ticket)
         homes = len(ticket.homes)
         for home in ticket.homes:
+            spot = self.workers[home.index]
+            rack = self.places[home.rack] if home.rack >= 0 else spot
             ticket.duty = min(ticket.duty, self.shadows.duty(home))
-            ticket.crowd = min(ticket.crowd, self._crowds[home.index] * homes)
-            ticket.rack_crowd = min(ticket.rack_crowd, self._crowds[self._rack(home)] * homes)
-            self.join_worker(ticket, home)
+            ticket.crowd = min(ticket.crowd, spot.crowd * homes)
+            ticket.rack_crowd = min(ticket.rack_crowd, rack.crowd * homes)
+            spot.join(ticket)
 
     def leave(self, ticket: Ticket) -> None:
         self.waiting -= 1
+        ticket.waiting = False
         self._count(ticket, -1.0)
+        for home in ticket.homes:
+            # Letting go of it now, while it is in the processor's cache, is cheaper than later.
+            lines = self.workers[home.index].lines
+            if lines:
+                lines[0].head()
         group = ticket.group
-        del group.tickets[ticket.task.id]
-        if not group.tickets and group.key[0] >= 0:
+        group.waiting -= 1
+        if group.waiting == 0 and (not group.pooled or len(self._groups) > _POOLS_KEPT):
             del self._groups[group.key]
-            for line in group.lines.values():
-                line.heap.clear()
+            self._latest = None
+            group.lines.clear()
 
     def ahead(self, ticket: Ticket) -> float:
         least = NEVER
         for home in ticket.homes:
-            least = min(least, self._crowds[home.index] / home.slots)
+            least = min(least, self.workers[home.index].crowd / home.slots)
         return least
 
     def last_start(self, ticket: Ticket) -> float:
         latest = 0.0
         for home in ticket.homes:
-            latest = max(latest, self.started_at[home.index])
+            latest = max(latest, self.workers[home.index].started_at)
         return latest
-
-    def join_worker(self, ticket: Ticket, worker: Worker) -> None:
-        self._join(ticket, worker.index, LOCAL)
-
-    def join_place(self, ticket: Ticket, place: Place) -> None:
-        self._join(ticket, self._workers + place.index, place.level)
-
-    def at_worker(self, worker: Worker) -> list[Line]:
-        return self._spots[worker.index]
-
-    def at_place(self, place: Place) -> list[Line]:
-        return self._spots[self._workers + place.index]
-
-    def _join(self, ticket: Ticket, spot: int, level: int) -> None:
-        line = ticket.group.lines.get(spot)
-        if line is None:
-            line = ticket.group.lines[spot] = Line(ticket.group, spot, level)
-            self._spots[spot].append(line)
-        task = ticket.task
-        if task.order < 0:
-            heappush(line.heap, (ticket.key, task.id, ticket))
-        else:
-            heappush(line.heap, (-task.priority, task.order, ticket))
 
     def _count(self, ticket: Ticket, sign: float) -> None:
         for home in ticket.homes:
             share = sign * ticket.task.slots / len(ticket.homes)
-            self._crowds[home.index] += share
+            self.workers[home.index].crowd += share
             if home.rack >= 0:
-                self._crowds[self._rack(home)] += share
-
-    def _rack(self, worker: Worker) -> int:
-        return self._workers + worker.rack if worker.rack >= 0 else worker.index
+                self.places[home.rack].crowd += share
