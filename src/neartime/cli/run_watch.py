@@ -112,8 +112,9 @@ class Watch:
             self.progress.say(f"neartime: {names} left the cluster or fell silent{waiting}")
 
     async def _submit_in_time(self) -> None:
+        began = self._session.now()  # or a slow listing of inputs would bunch the first jobs up
         for job in sorted(self._jobs, key=lambda job: job.plan.request.table.at):
-            if (wait := job.plan.request.table.at - self._session.now()) > 0:
+            if (wait := began + job.plan.request.table.at - self._session.now()) > 0:
                 await asyncio.sleep(wait)
             if not self.interrupted:
                 self._track(job, job.submit())
