@@ -31,7 +31,6 @@ from neartime.model.units import format_duration
 
 URGENT_JOBS = 500
 URGENT_TASKS = 4
-LOAD = 0.8
 SEED = 1
 
 
@@ -42,21 +41,22 @@ class Scenario:
     urgent_seconds: float
     urgent_per_second: float
     bulk_seconds: tuple[float, float]
+    bulk_load: float
 
     def arrivals(self):
         """(time, is it urgent, seconds of each task) in time order, the same for every set-up."""
         draw = random.Random(SEED)
         span = URGENT_JOBS / self.urgent_per_second
         events = [(draw.uniform(0, span), True, self.urgent_seconds) for _ in range(URGENT_JOBS)]
-        bulk_work = LOAD * self.slots * span - URGENT_JOBS * URGENT_TASKS * self.urgent_seconds
+        bulk_work = self.bulk_load * self.slots * span
         while bulk_work > 0:
             events.append((draw.uniform(0, span), False, draw.uniform(*self.bulk_seconds)))
             bulk_work -= events[-1][2]
         return sorted(events)
 
 
-SLEEPING = Scenario(doze, 8, 0.05, 2.0, (2.0, 4.0))
-COMPUTING = Scenario(spin, 2, 0.01, 10.0, (0.4, 0.8))
+SLEEPING = Scenario(doze, 8, 0.05, 2.0, (2.0, 4.0), bulk_load=0.8)
+COMPUTING = Scenario(spin, 2, 0.01, 10.0, (0.4, 0.8), bulk_load=0.6)
 
 
 @contextmanager
@@ -190,9 +190,9 @@ def sleeping():
     return f"""
 ## Sleeping tasks on eight slots
 
-Bulk tasks take 2–4 s. Two urgent jobs arrive each second, each of four 50 ms tasks. Tasks wait in
-10 ms sleeps, so that eight slots fit on two cores and a pause really delays them. The four set-ups
-run at the same time, each in its own process, with workers in that process.
+Bulk tasks of 2–4 s keep the slots 80% busy. Two urgent jobs arrive each second, each of four 50 ms
+tasks. Tasks wait in 10 ms sleeps, so that eight slots fit on two cores and a pause really delays
+them. The four set-ups run at the same time, each in its own process, with workers in that process.
 
 {compare(SLEEPING, at_once=len(SET_UPS))}
 """
@@ -203,9 +203,10 @@ def computing():
 ## CPU-bound tasks on two slots
 
 Tasks are a fifth as long, so that the set-ups can run one after another: bulk tasks use 0.4–0.8 s
-of processor time, and ten urgent jobs arrive each second, each of four 10 ms tasks. Dask's workers
-are processes. Schedulers and submitters compete with the tasks for the cores. A reserved worker
-leaves bulk work too little, so that backlog grows for as long as the run lasts.
+of processor time, and ten urgent jobs arrive each second, each of four 10 ms tasks. Together they
+keep the slots 80% busy. Dask's workers are processes. Schedulers and submitters compete with the
+tasks for the cores. A reserved worker leaves bulk work too little, so that backlog grows for as
+long as the run lasts.
 
 {compare(COMPUTING, at_once=1)}
 """
@@ -215,7 +216,7 @@ def main():
     parts = {"sleeping": sleeping, "computing": computing, "commands": four_commands}
     chosen = [name for name in parts if name in sys.argv] or parts
     method = f"""
-One-slot workers are kept {LOAD:.0%} busy by bulk tasks and {URGENT_JOBS} urgent jobs, which arrive
+One-slot workers get bulk tasks and {URGENT_JOBS} urgent jobs, which arrive
 at random times that are the same for every scheduler. Latency runs from the call that submits a
 job to the submitter's hearing of its last task. Neartime's urgent jobs have the target
 `p99 < 500ms`.
