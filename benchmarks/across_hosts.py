@@ -29,7 +29,7 @@ RACKS = {"r1": ["n1", "n2", "n3"], "r2": ["n4", "n5", "n6"]}
 FILES, FILE_BYTES, WORK_SECONDS = 30, 2_000_000, 0.2
 RACK_RATE, UPLINK_RATE = 25e6, 3.2e6
 # Jobs, tasks in each, and jobs per second; with no rate they all arrive at once.
-WORKLOADS = {"batch": (15, 10, None), "stream": (50, 3, 5.0)}
+WORKLOADS = {"batch": (1, 120, None), "burst": (12, 10, None), "stream": (50, 3, 5.0)}
 WAYS = {
     "none": "Dask, no hints",
     "strict": "Dask, strict `workers=`",
@@ -50,11 +50,8 @@ def lay_out(bed, dice):
 def draw_jobs(dice, holders, count, tasks, rate):
     jobs, at = [], 0.0
     for _ in range(count):
-        files = {}
-        while len(files) < tasks:
-            (name,) = dice.choices(list(holders), [1 / rank for rank in range(1, FILES + 1)])
-            files[name] = holders[name]
-        jobs.append({"at": at, "files": files})
+        popularity = [1 / rank for rank in range(1, FILES + 1)]
+        jobs.append({"at": at, "files": dice.choices(list(holders.items()), popularity, k=tasks)})
         at += dice.expovariate(rate) if rate else 0.0
     return jobs
 
@@ -96,7 +93,7 @@ def prepare(client):
 def play_on_dask(client, way, jobs):
     addresses, loaded = prepare(client), {}
     if way in ("futures", "attached"):
-        files = {name: node for job in jobs for name, node in job["files"].items()}
+        files = {name: node for job in jobs for name, node in job["files"]}
         loaded = {
             name: client.submit(read_own, name, at, workers=[at]) for name, at in files.items()
         }
@@ -109,9 +106,9 @@ def play_on_dask(client, way, jobs):
     def play(job):
         time.sleep(max(0.0, began + job["at"] - time.monotonic()))
         if loaded:
-            client.gather(client.map(work, [loaded[name] for name in job["files"]], pure=False))
+            client.gather(client.map(work, [loaded[name] for name, _ in job["files"]], pure=False))
         else:
-            client.gather([submit(*file) for file in job["files"].items()])
+            client.gather([submit(*file) for file in job["files"]])
         return time.monotonic() - began - job["at"]
 
     steering = neartime.attach(client, "cluster.toml") if way == "attached" else nullcontext()
@@ -130,7 +127,8 @@ def learned_slowdowns(dask_scheduler):
 def play_on_neartime(client, way, jobs):
     command = ["sh", "-c", f'md5sum < "$0"; sleep {WORK_SECONDS}']
     tables = [
-        {"name": f"j{number}", "at": job["at"], "each": list(job["files"]), "command": command}
+        {"name": f"j{number}", "at": job["at"], "items": [name for name, _ in job["files"]]}
+        | {"command": command}
         for number, job in enumerate(jobs)
     ]
     Path("jobs.toml").write_text(tomli_w.dumps({"job": tables}))
@@ -144,7 +142,7 @@ def play_on_neartime(client, way, jobs):
 def time_idle_links(client, way, jobs):
     """The slowdown of one task at a time, by level."""
     addresses = prepare(client)
-    name, node = next(iter(jobs[0]["files"].items()))
+    name, node = jobs[0]["files"][0]
     rack, other = sorted(RACKS.values(), key=lambda nodes: node not in nodes)
     readers = {"local": node, "rack": min(set(rack) - {node}), "remote": other[0]}
 
@@ -164,7 +162,7 @@ def job_times(*arguments):
     assert done.returncode == 0, done.stderr
     (summary,) = json.loads(done.stdout)["results"]
     (times,) = summary["classes"].values()
-    return times | {"reported": summary["fetched_bytes"]["remote"]}
+    return {key: times[key] for key in ("mean", "p50", "p99")}
 
 
 def on_head(address, way):
@@ -184,7 +182,7 @@ def trial(bed, way, jobs):
     )
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout) | {"across": bed.bytes_across_racks() - before}
-    print(way, {key: value for key, value in result.items() if key != "targets"}, flush=True)
+    print(way, result, flush=True)
     return result
 
 
@@ -214,7 +212,8 @@ def compare(bed, workload, jobs, idle):
     ]  # fmt: skip
     speeds = [
         [workload, level, count, f"{idle[level]:.2f}×", f"{real:.2f}×",
-         f"{ours['learned'][level]:.2f}×", f"{ours['learned'][level] / real - 1:+.0%}"]
+         f"{ours['learned'][level]:.2f}×", f"{ours['learned'][level] / idle[level] - 1:+.0%}",
+         f"{ours['learned'][level] / real - 1:+.0%}"]
         for level, (real, count) in sorted(slowdowns_in_table(bed).items()) if level != "local"
     ]  # fmt: skip
     guess = predict(bed, ours["learned"])
@@ -243,7 +242,9 @@ def main():
             for rows, new in zip(tables, compare(bed, workload, jobs, idle), strict=True):
                 rows += new
     times, speeds, predictions = tables
-    (batch_jobs, batch_tasks, _), (stream_jobs, stream_tasks, rate) = WORKLOADS.values()
+    (_, tasks, _), (burst_jobs, burst_tasks, _), (stream_jobs, stream_tasks, rate) = (
+        WORKLOADS.values()
+    )
     publish(
         __file__,
         "Across hosts",
@@ -253,8 +254,9 @@ rack shares {UPLINK_RATE / 1e6:g} MB/s. The hosts share one machine's cores. Thi
 
 {FILES} files of {FILE_BYTES / 1e6:g} MB each lie on one random node, and are read with Zipf
 popularity of exponent 1. A task hashes one file and sleeps for {WORK_SECONDS} s. The batch is
-{batch_jobs} jobs of {batch_tasks} tasks at once. The stream is {stream_jobs} jobs of {stream_tasks}
-tasks, {rate:g} a second at random. Each row is one run, with cold caches.
+one job of {tasks} tasks, and the burst {burst_jobs} jobs of {burst_tasks} at once. The stream is
+{stream_jobs} jobs of {stream_tasks} tasks, {rate:g} a second at random.
+Each row is one run, with cold caches.
 
 In the first three Dask rows, a task that runs elsewhere reads from the holder over Dask's own
 connections, and keeps no copy. With futures, each file is loaded into its holder's memory before
@@ -264,12 +266,24 @@ task and keeps copies on disk. The kernel counted the bytes, which include Dask'
             ["Arrivals", "Way", "Mean job, s", "p99, s", "To `neartime run`", "MB out of racks"],
             times,
         ),
+        """Dask serves jobs in their order of arrival, and Neartime shares the slots among them.
+In the burst of equal jobs that makes all end late together, which raises the mean.""",
         """## Learned speeds
 
 How many times longer a task takes at each level. The cluster file gave no speeds. "In the run" is
 from the runs table, so it includes links that were shared by several fetches.""",
         table(
-            ["Arrivals", "Level", "Tasks", "Idle link", "In the run", "Learned", "Error"], speeds
+            [
+                "Arrivals",
+                "Level",
+                "Tasks",
+                "Idle link",
+                "In the run",
+                "Learned",
+                "Off idle",
+                "Off run",
+            ],
+            speeds,
         ),
         """## The simulator's prediction
 

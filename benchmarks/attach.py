@@ -153,9 +153,9 @@ Another client keeps two workers of one thread busy. The small computation is fo
 and their sum, timed at the client, {SMALL_JOBS} times. Plain Dask gives it `priority=100`, with
 `worker-saturation` 1.0. Attached, it runs under `target("p99 < 2s")`.""",
         table(["Behind", "Dask mean, s", "Worst", "Attached mean, s", "Worst", "Sooner by"], gains),
-        """A borrowed thread needs the GIL. Python code hands it over every 5 ms, but one long call that
-holds it stops the whole worker. Run such work through `Cluster.map`, whose tasks are processes and
-can be paused.""",
+        """A borrowed thread needs the GIL. Python code hands it over every 5 ms, but one long
+call that holds it stops the whole worker. Run such work through `Cluster.map`, whose tasks are
+processes and can be paused.""",
     )
 
 
