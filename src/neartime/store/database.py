@@ -147,6 +147,8 @@ class Database:
             uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
         )
         self._connections.append(connection)
+        # Each thread has its own, and each commit empties it. The system caches the file anyway.
+        connection.execute("PRAGMA cache_size = 16" if mode == "ro" else "PRAGMA cache_size = 128")
         return connection
 
     def _disconnect(self) -> None:
