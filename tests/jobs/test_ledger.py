@@ -66,6 +66,46 @@ def test_a_task_that_takes_down_one_node_after_another_fails(desk):
     assert "lost 4 times; the last time, n1 left" in desk.causes[job.id, "a", 0]
 
 
+def lose_together(desk, times):
+    for attempt in (attempt for _ in range(times) for attempt in desk.out.copy()):
+        desk.end(attempt, LOST)
+
+
+def test_such_a_task_does_not_take_its_neighbours_last_chance(desk):
+    desk.take(step("a", 3))
+    lose_together(desk, MAX_LOSSES - 1)
+    for name, outcome in (("a/0", DONE), ("a/1", LOST), ("a/2", DONE)):
+        assert desk.names() == [name]
+        desk.end(name, outcome)
+
+    assert desk.settled == {"a/0": "done", "a/1": "failed", "a/2": "done"}
+
+
+def test_tasks_that_await_their_last_chance_can_be_cancelled(desk):
+    job = desk.take(step("a", 3))
+    lose_together(desk, MAX_LOSSES - 1)
+
+    desk.ledger.cancel_task(0.0, job.stages[0], 1)
+    assert desk.settled == {"a/1": "cancelled"}
+    desk.ledger.cancel(0.0, job)
+    desk.end("a/0", CANCELLED)
+
+    assert (desk.closed, desk.out) == ([job], [])
+
+
+@pytest.mark.parametrize("link", [{"after": ["a"]}, {"follows": "a"}])
+def test_an_output_is_made_again_if_its_node_was_replaced_under_the_same_name(desk, link):
+    job = desk.take(step("a"), step("b", **link))
+    desk.end("a/0", on="n1")
+
+    desk.ledger.lose_outputs(job, {"n1"})
+    desk.end("b/0", LOST)
+    desk.end("a/0", on="n1")
+    desk.end("b/0", LOST)  # for some other reason, now that the output is back
+
+    assert desk.names() == ["b/0"]
+
+
 def test_only_a_window_of_a_large_stage_is_out_at_once():
     desk = Desk(window=3)
     desk.take(step("a", 10))

@@ -29,6 +29,12 @@ class DaskCluster:
             process.kill()
             process.wait()
 
+    def restart(self):
+        """A new scheduler with no workers."""
+        self.__exit__()
+        self._file.unlink(missing_ok=True)
+        self.__enter__()
+
     def add_workers(self, *names, threads=1, env=None):
         """Returns when the scheduler has them."""
         for name in names:

@@ -19,6 +19,7 @@ from neartime.api.executor import Executor
 from neartime.api.futures import Calls, TaskFuture
 from neartime.api.inputs import File, own_modules_by_value
 from neartime.api.jobs import Job
+from neartime.api.sizes import check_known_sizes, check_tasks
 from neartime.api.stages import Options, Stage
 from neartime.api.tasks import Tasks
 from neartime.formats.config.load import load_config
@@ -30,6 +31,7 @@ from neartime.live.functions.interpreters import start_ahead
 from neartime.live.session import Session
 from neartime.live.threads import Threads
 from neartime.model.errors import InputError, suggest
+from neartime.model.limits import MAX_STAGES_PER_JOB
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.topology import Node
 from neartime.model.work import JobSpec
@@ -202,10 +204,15 @@ def _pack_stages(last: list[Stage[Any]], terms: Terms) -> dict[Stage[Any], Tasks
         if stage not in parents:
             parents[stage] = stage.parents
             last += stage.parents
+    if len(parents) > MAX_STAGES_PER_JOB:
+        raise InputError(f"the job has more than the limit of {MAX_STAGES_PER_JOB:,} stages")
+    order = list(TopologicalSorter(parents).static_order())
+    check_known_sizes(order)
     packed: dict[Stage[Any], Tasks] = {}
     uses: Counter[str] = Counter()
-    for stage in TopologicalSorter(parents).static_order():
+    for stage in order:
         uses[stage.name] += 1
         name = stage.name if uses[stage.name] == 1 else f"{stage.name}-{uses[stage.name]}"
         packed[stage] = Tasks(stage, name, [packed[parent] for parent in stage.parents], terms)
+    check_tasks(sum(tasks.size for tasks in packed.values()))
     return packed

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from neartime.api.sizes import check_tasks
 from neartime.formats.config.jobs import ONLY_STAGE, JobRequest, JobTable
 from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.freshness import left_folder
@@ -16,6 +18,7 @@ from neartime.live.commands.holders import await_holders
 from neartime.live.commands.job import CommandJob, Listener, Nodes, Printed, TaskEnd
 from neartime.live.processes.launcher import guarded_folder
 from neartime.live.session import Session
+from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
 from neartime.model.targets import Terms
 from neartime.report.explain import JobStory
@@ -63,7 +66,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        return [_plain(item) for item in value]
+        items = list(islice(value, MAX_TASKS_PER_JOB + 1))
+        check_tasks(len(items))
+        return [_plain(item) for item in items]
     return value
 
 

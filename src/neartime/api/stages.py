@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.limits import MAX_SLOTS_PER_NODE
+from neartime.model.limits import MAX_RETRIES, MAX_SLOTS_PER_NODE
 from neartime.model.units import parse_duration, parse_size
 from neartime.model.work import Needs
 
@@ -33,8 +33,8 @@ class Options(Struct, frozen=True, kw_only=True):
     def needs(self, kind: str) -> Needs:
         if not isinstance(self.slots, int) or not 1 <= self.slots <= MAX_SLOTS_PER_NODE:
             raise InputError(f"slots={self.slots!r}: expected 1 to {MAX_SLOTS_PER_NODE}")
-        if not isinstance(self.retries, int) or self.retries < 0:
-            raise InputError(f"retries={self.retries!r}: expected a whole number, 0 or more")
+        if not isinstance(self.retries, int) or not 0 <= self.retries <= MAX_RETRIES:
+            raise InputError(f"retries={self.retries!r}: expected 0 to {MAX_RETRIES:,}")
         if self.max_level not in LEVEL_NAMES:
             hint = suggest(str(self.max_level), LEVEL_NAMES)
             raise InputError(f"max_level={self.max_level!r}: unknown level. {hint}")

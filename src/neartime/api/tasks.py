@@ -6,19 +6,17 @@ import pickle
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from itertools import islice
-from operator import length_hint
 from pathlib import Path
 from typing import Any, Final
 
 from msgspec.structs import replace
 
 from neartime.api.inputs import pack_with_files, search_path
+from neartime.api.sizes import calls_of
 from neartime.api.stages import Stage
 from neartime.live.files.refs import FileRef
 from neartime.live.functions.work import FunctionWork, Item
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import CANCELLED, DONE, SKIPPED, UNFINISHED
 from neartime.model.targets import Terms
 from neartime.model.work import StageSpec, TaskSpec
@@ -119,22 +117,16 @@ class Tasks:
 
     def _pack(self, stage: Stage[Any]) -> bytes:
         """Pickle the arguments, and return the pickled function."""
-        calls: Any = zip(*stage.iterables, strict=False)
+        calls = calls_of(stage.iterables)
         if not stage.iterables:
             calls = [()] * (self.parents[0].size if self.follows else 1)
-        self._check_size(min(map(length_hint, stage.iterables), default=0))
         function, shared = self._pickle(stage.function, None)
-        for index, args in enumerate(islice(calls, MAX_TASKS_PER_JOB + 1)):
+        for index, args in enumerate(calls):
             packed, refs = self._pickle(args, index)
             self._args.append(packed)
             if refs or shared:
                 self._refs[index] = list({ref.name: ref for ref in refs + shared}.values())
-        self._check_size(len(self._args))
         return function
-
-    def _check_size(self, tasks: int) -> None:
-        if tasks > MAX_TASKS_PER_JOB:
-            raise InputError(f"{self.name} has more than {MAX_TASKS_PER_JOB:,} tasks, the limit")
 
     def _pickle(self, value: object, index: int | None) -> tuple[bytes, list[FileRef]]:
         try:

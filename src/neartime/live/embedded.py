@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from neartime.live import dask_private
 from neartime.live.processes.launcher import guarded_folder
 from neartime.model.errors import InputError
+from neartime.model.limits import MAX_REHEARSAL_NODES, MAX_SLOTS_PER_NODE
 from neartime.model.topology import Node, Topology
 
 LOCAL_NODE: Final = "local"
@@ -44,6 +45,13 @@ def embedded_topology(topology: Topology, slots: int | None) -> Topology:
             "the cluster file declares nodes that are not on this machine; give the address of"
             " their Dask scheduler with --dask, or set `rehearsal = true` under [nodes]"
         )
+    if len(topology.nodes) > MAX_REHEARSAL_NODES:
+        raise InputError(
+            f"a rehearsal of {len(topology.nodes):,} nodes is past the limit of"
+            f" {MAX_REHEARSAL_NODES:,}; `neartime simulate` takes larger clusters"
+        )
+    if slots is not None and not (isinstance(slots, int) and 1 <= slots <= MAX_SLOTS_PER_NODE):
+        raise InputError(f"slots={slots!r}: expected 1 to {MAX_SLOTS_PER_NODE}")
     if topology.nodes:
         nodes = [replace(node, slots=slots or node.slots or 1) for node in topology.nodes]
     else:

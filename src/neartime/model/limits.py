@@ -6,6 +6,8 @@ MAX_NODES: Final = 100_000
 MAX_SLOTS_PER_NODE: Final = 4_096
 MAX_TASKS_PER_JOB: Final = 10_000_000
 MAX_STAGES_PER_JOB: Final = 100_000
+MAX_RETRIES: Final = 1_000
+MAX_REHEARSAL_NODES: Final = 1_000  # which all run in one process
 
 # Files that are read.
 MAX_NAME_LENGTH: Final = 255  # of a node or a rack

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from neartime.formats.config.document import Document
 from neartime.formats.config.fields import Duration, Level, Size, Slots, Table, Targets, Text
 from neartime.formats.config.load import Config
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
+from neartime.model.limits import MAX_RETRIES, MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
 from neartime.model.targets import Terms
 from neartime.model.work import dependency_order
 
@@ -47,6 +47,13 @@ def _placeholder(name: str) -> str:
     return name
 
 
+def _few_enough(stages: object) -> object:
+    """Pydantic's own `max_length` would first take seconds to validate that many."""
+    if isinstance(stages, list) and len(stages) > MAX_STAGES_PER_JOB:
+        raise InputError(f"more than the limit of {MAX_STAGES_PER_JOB:,} stages in a job")
+    return stages
+
+
 # Pydantic's own string constraints refuse file names that are not valid Unicode.
 _Argument = Annotated[str, AfterValidator(_argument)]
 _Filled = Annotated[_Argument, AfterValidator(_filled)]
@@ -64,7 +71,7 @@ class _Settings(Table):
     slots: Slots = 1
     memory: Size = 0
     timeout: Duration = 0.0
-    retries: Annotated[int, Field(ge=0, le=1000)] = 0
+    retries: Annotated[int, Field(ge=0, le=MAX_RETRIES)] = 0
     estimate: Duration = 0.0
     pausable: bool = True
     repeatable: bool = False
@@ -131,7 +138,7 @@ class JobTable(_Settings, _Tasks):
     job_class: Text | None = Field(None, alias="class")
     target: Annotated[Targets, PlainSerializer(lambda targets: list(map(str, targets)))] = ()
     at: Duration = 0.0
-    stage: Annotated[_Many[list[StageTable]], Field(max_length=MAX_STAGES_PER_JOB)] = Field(
+    stage: Annotated[_Many[list[StageTable]], BeforeValidator(_few_enough)] = Field(
         default_factory=list
     )
 
@@ -187,6 +194,8 @@ class JobTable(_Settings, _Tasks):
                 raise InputError(f"two stages are named {stage.name!r}")
             parents[stage.name] = stage.parents
         dependency_order(parents)
+        if sum(stage.count or len(stage.items or ()) for stage in self.stage) > MAX_TASKS_PER_JOB:
+            raise InputError(f"more than the limit of {MAX_TASKS_PER_JOB:,} tasks in a job")
         return self
 
 
