@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from neartime.cli.token import json_option, state_option
+from neartime.cli.service_options import json_option, state_option
 from neartime.model.errors import InputError
 from neartime.service.client import Client, connect
 

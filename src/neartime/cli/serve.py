@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from neartime.cli.cluster_options import cluster_options
+from neartime.cli.service_options import state_option
 from neartime.cli.signals import on_signals
-from neartime.cli.token import state_option
 from neartime.model.errors import InputError
 from neartime.model.units import parse_duration, parse_size
 from neartime.store.folder import Address, StateFolder

@@ -11,18 +11,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from neartime.cli.service_options import json_option, state_option
 from neartime.store.folder import StateFolder
 
 if TYPE_CHECKING:
     from neartime.store.tokens import Tokens
-
-state_option = click.option(
-    "--state",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The service's state folder. By default $NEARTIME_STATE, or ~/.local/state/neartime.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
