@@ -11,7 +11,7 @@ from neartime.model.work import JobSpec, StageSpec, TaskSpec
 from neartime.simulation import scenario
 from neartime.simulation.clusters import racked_topology, resized
 from neartime.simulation.demand import unhindered_seconds
-from neartime.simulation.placement import Rebalancer
+from neartime.simulation.rebalancing import Rebalancer
 
 
 @pytest.fixture(autouse=True)

@@ -4,15 +4,13 @@ from msgspec.structs import replace
 
 from neartime.formats.hostlist import expand_hosts
 from neartime.model.errors import InputError, suggest
-from neartime.model.topology import DEFAULT_SPEEDS, Node, PerLevel, Topology
+from neartime.model.topology import Node, Topology
 
 
-def racked_topology(
-    workers: int, racks: int, slots: int | None = None, speeds: PerLevel = DEFAULT_SPEEDS
-) -> Topology:
+def racked_topology(workers: int, racks: int, slots: int | None = None) -> Topology:
     """Nodes `w1`, `w2`, ... filling `rack1`, `rack2`, ... evenly and in that order."""
     nodes = (Node(f"w{n + 1}", f"rack{n * racks // workers + 1}", slots) for n in range(workers))
-    return Topology(tuple(nodes), speeds)
+    return Topology(tuple(nodes))
 
 
 def resized(topology: Topology, workers: int) -> Topology:

@@ -13,7 +13,7 @@ from neartime.model.topology import Topology
 from neartime.model.work import JobSpec, StageSpec, TaskSpec
 from neartime.planning.mix import TaskType, mix_of
 from neartime.simulation.engine import Engine
-from neartime.simulation.placement import Rebalancer
+from neartime.simulation.rebalancing import Rebalancer
 from neartime.simulation.retargeting import retarget
 from neartime.simulation.source import Pace, Progress, Source
 from neartime.simulation.stability import Trend

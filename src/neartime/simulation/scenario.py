@@ -22,7 +22,8 @@ from neartime.model.work import Input, JobSpec
 from neartime.planning.mix import TaskType
 from neartime.simulation.draws import Arrivals
 from neartime.simulation.engine import Engine
-from neartime.simulation.placement import DataSet, Holders, Rebalancer
+from neartime.simulation.placement import DataSet, Holders
+from neartime.simulation.rebalancing import Rebalancer
 from neartime.simulation.retargeting import retarget
 from neartime.simulation.source import Pace, Progress, Source
 from neartime.simulation.stability import Trend
