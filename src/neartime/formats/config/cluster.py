@@ -6,7 +6,16 @@ from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
 from neartime.formats.config.document import Document, Key
-from neartime.formats.config.fields import Bandwidth, Level, Size, Slots, Table, Targets, Text
+from neartime.formats.config.fields import (
+    Bandwidth,
+    Level,
+    Size,
+    Slots,
+    Speeds,
+    Table,
+    Targets,
+    Text,
+)
 from neartime.formats.hostlist import expand_hosts
 from neartime.formats.topologies.layout import Layout
 from neartime.model.errors import InputError, suggest
@@ -15,7 +24,6 @@ from neartime.model.limits import MAX_NODES
 from neartime.model.targets import Overload, Terms
 from neartime.model.topology import DEFAULT_SPEEDS, Node, PerLevel, Topology
 
-_Fraction = Annotated[float, Field(ge=1e-6, le=1)]
 _Hosts = Annotated[list[Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
@@ -36,12 +44,6 @@ class _OneNode(_Resources):
     in_service: bool = True
 
 
-class _Speeds(Table):
-    rack: _Fraction | None = None
-    zone: _Fraction | None = None
-    remote: _Fraction | None = None
-
-
 class _Bandwidths(Table):
     rack: Bandwidth = 0.0
     zone: Bandwidth = 0.0
@@ -59,7 +61,7 @@ class ClusterTables(Table):
     racks: dict[str, _Hosts] = Field(default_factory=dict)
     nodes: _AllNodes = Field(default_factory=_AllNodes)
     node: dict[str, _OneNode] = Field(default_factory=dict)
-    speed: _Speeds = Field(default_factory=_Speeds)
+    speed: Speeds = Field(default_factory=Speeds)
     bandwidth: _Bandwidths = Field(default_factory=_Bandwidths)
     classes: dict[str, _Class] = Field(default_factory=dict, alias="class")
 
@@ -142,7 +144,7 @@ def _settled(node: Node, settings: dict[str, Any]) -> Node:
     return replace(node, **settings) if settings else node
 
 
-def _speeds(table: _Speeds, document: Document) -> PerLevel:
+def _speeds(table: Speeds, document: Document) -> PerLevel:
     given = {LEVEL_NAMES.index(name): speed for name, speed in table if speed is not None}
 
     def speed_at(level: int) -> float:

@@ -61,3 +61,12 @@ Level = Annotated[int, _written(parse_level)]
 Targets = Annotated[tuple[Target, ...], PlainValidator(_parse_targets)]  # one, or a list
 Slots = Annotated[int, Field(ge=1, le=MAX_SLOTS_PER_NODE)]
 Text = Annotated[str, Field(min_length=1)]
+Fraction = Annotated[float, Field(ge=1e-6, le=1)]
+
+
+class Speeds(Table):
+    """Fractions of local speed."""
+
+    rack: Fraction | None = None
+    zone: Fraction | None = None
+    remote: Fraction | None = None

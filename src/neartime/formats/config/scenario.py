@@ -4,7 +4,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from neartime.formats.config.fields import Duration, Rate, Size, Slots, Table, Targets, Text
+from neartime.formats.config.fields import (
+    Duration,
+    Fraction,
+    Rate,
+    Size,
+    Slots,
+    Speeds,
+    Table,
+    Targets,
+    Text,
+)
 from neartime.model.errors import InputError
 from neartime.model.limits import (
     MAX_BLOCKS,
@@ -25,7 +35,6 @@ def _sensible(value: float) -> float:
 
 _Time = Annotated[Duration, AfterValidator(_sensible)]
 _Positive = Annotated[float, AfterValidator(_sensible)]
-_Fraction = Annotated[float, Field(ge=1e-6, le=1)]
 _Blocks = Annotated[int, Field(ge=1, le=MAX_BLOCKS)]
 _FanOut = Annotated[int, Field(ge=1, le=MAX_TASKS_PER_JOB)]
 Places = Annotated[list[Text], Field(min_length=1)] | Text  # nodes, host ranges, racks or zones
@@ -38,19 +47,13 @@ class _Checked(Table):
                 raise InputError(f"{key!r} and {other!r} can't both be given; remove one")
 
 
-class Guess(Table):
-    rack: _Fraction | None = None
-    zone: _Fraction | None = None
-    remote: _Fraction | None = None
-
-
 class Settings(_Checked):
     load: _Positive | None = None
     tasks: Annotated[int, Field(ge=1, le=MAX_SIMULATED_TASKS)] | None = None
     duration: _Time | None = None
     warmup: Annotated[float, Field(ge=0, lt=1)] | None = None
     tick: _Time | None = None
-    guess: Guess = Field(default_factory=Guess)
+    guess: Speeds = Field(default_factory=Speeds)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -66,7 +69,7 @@ class HotSet(Table):
 
 class Moves(Table):
     every: _Time
-    share: _Fraction = 1.0
+    share: Fraction = 1.0
 
 
 class Data(_Checked):
