@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from neartime.model.runlog import JOB_COLUMNS, STRETCH_COLUMNS, RunLog
 
 Array = NDArray[Any]
+Floats = NDArray[np.float64]
 
 STRETCH_ROW: Final = np.dtype([(name, "<" + code) for name, code in STRETCH_COLUMNS.items()])
 JOB_ROW: Final = np.dtype([(name, "<" + code) for name, code in JOB_COLUMNS.items()])

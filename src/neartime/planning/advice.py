@@ -6,12 +6,12 @@ from typing import Final
 import numpy as np
 from msgspec import Struct
 
+from neartime.model.columns import Floats
 from neartime.model.levels import LEVEL_NAMES, LOCAL, RACK
 from neartime.model.topology import Topology
 from neartime.planning.capacity import Capacity
 from neartime.planning.copies import WORTHWHILE, Copy, Imbalance
 from neartime.planning.mix import TaskType
-from neartime.planning.shapes import Floats
 
 USUAL_COPIES: Final = 20
 _NOTICEABLE: Final = 0.01  # of a worker's slots

@@ -9,7 +9,8 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from neartime.planning.network import Floats, Network
+from neartime.model.columns import Floats
+from neartime.planning.network import Network
 
 _SHARPNESS = (2, 5, 10, 20, 40, 80, 160)
 _MOST_STEPS = 1500  # at each sharpness

@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 from msgspec import Struct
 
+from neartime.model.columns import Floats
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_CV, MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
 from neartime.model.outline import longest_after, longest_before, longest_path
 from neartime.model.targets import Target, parse_targets
 from neartime.model.units import parse_duration
 from neartime.model.work import dependency_order
-from neartime.planning.shapes import Floats, ForkTail, Measured, Shape, samples_needed
+from neartime.planning.shapes import ForkTail, Measured, Shape, samples_needed
 from neartime.planning.tails import Graph, job_times
 
 Targets = str | float | Iterable[str | float]

@@ -27,8 +27,6 @@ class Capacity:
     """The solved capacity program. It ignores memory, and the gaps that mixed widths leave."""
 
     def __init__(self, topology: Topology, mix: Sequence[TaskType]) -> None:
-        self.topology = topology
-        self.mix = mix
         self.network = Network(topology, mix)
         self.routing = solve(self.network)
         self.scale = 1 / self.routing.utilisation  # how many times the mix's rates fit

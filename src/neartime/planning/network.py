@@ -10,14 +10,11 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from neartime.model.errors import InputError
 from neartime.model.levels import LEVEL_NAMES, LOCAL, RACK, REMOTE, ZONE
 from neartime.model.topology import Topology
 from neartime.planning.mix import TaskType
-
-Floats = NDArray[np.float64]
 
 
 class Network:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
+from neartime.model.columns import Floats
 from neartime.planning.balancing import balanced_shares
-from neartime.planning.network import Floats, Network
+from neartime.planning.network import Network
 
 TOLERANCE = 1e-3  # a large program's capacity is at most this share below the true one
 _TYPES_AT_ONCE = 8_000

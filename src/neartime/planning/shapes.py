@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, digamma, ndtri, zeta
 
-Floats = NDArray[np.float64]
+from neartime.model.columns import Floats
 
 CONFIDENCE: Final = 0.99  # with which a quantile is bounded from samples
 _LARGE_LOG_SHAPE: Final = 40.0  # past this, ψ(a + 1) is ln a to the last digit

@@ -6,8 +6,9 @@ from typing import Final
 import numpy as np
 from msgspec import Struct
 
+from neartime.model.columns import Floats
 from neartime.model.outline import longest_path
-from neartime.planning.shapes import Floats, Shape, samples_needed, tail_bound
+from neartime.planning.shapes import Shape, samples_needed, tail_bound
 
 _MOST_DRAWS: Final = 10_000_000  # stages × sampled jobs
 _JOBS_IN_TAIL: Final = 500
