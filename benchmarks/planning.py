@@ -17,9 +17,10 @@ from neartime.planning.mix import TaskType
 from neartime.planning.network import Network
 from neartime.planning.program import solve
 from tests.support.dags import job_times, longest, missed_share, random_dag
+from tests.support.places import SHARED
 from tests.support.running import run, runs_table, write_files
 
-LATENCY = Path(__file__).parents[2] / "shared" / "traces" / "latency"
+LATENCY = SHARED / "traces" / "latency"
 TRACES = {"masstree_first20000.txt": "1", "moses_0413_lats.txt": "2", "tailbench_lats.txt": "2"}
 FAN_OUTS = (1, 10, 100, 1000)
 SPLITS = 20

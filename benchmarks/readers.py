@@ -14,8 +14,9 @@ from neartime.formats.traces import read_trace
 from neartime.model.topology import flat_topology
 from neartime.policies.registry import load_policy
 from neartime.simulation.engine import run_jobs
-from tests.support.format_samples import SHARED, kubernetes_list, kubernetes_node, workflow
+from tests.support.format_samples import kubernetes_list, kubernetes_node, workflow
 from tests.support.oversized import OVERSIZED, refusal, write_oversized
+from tests.support.places import SHARED
 
 CLUSTER = flat_topology(250, slots=16)
 PUBLIC = (

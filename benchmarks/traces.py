@@ -10,8 +10,9 @@ import numpy as np
 from benchmarks.pages import publish, table
 from neartime.model.columns import Columns
 from neartime.simulation.loading import load_source
+from tests.support.places import SHARED
 
-FOLDER = Path(__file__).resolve().parents[2] / "shared" / "traces" / "eagle"
+FOLDER = SHARED / "traces" / "eagle"
 LOAD = 0.8
 # The middle of three seeds of Pigeon's own simulator on the Yahoo trace, with each master given
 # only its own group's reserved workers.

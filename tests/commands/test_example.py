@@ -3,13 +3,13 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.places import EXAMPLES
 from tests.support.running import read_files, run, runs_table, start, until
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "pipeline"
+EXAMPLE = EXAMPLES / "pipeline"
 ON_NODES = ("jobs.toml", "--cluster", "cluster.toml")
 
 pytestmark = pytest.mark.skipif(

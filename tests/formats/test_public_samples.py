@@ -10,7 +10,7 @@ from neartime.formats.traces import read_trace, swim
 from neartime.model.errors import InputError
 from neartime.model.topology import Topology, flat_topology
 from neartime.model.work import dependency_order
-from tests.support.format_samples import SHARED
+from tests.support.places import SHARED
 
 
 def samples(index, *folders):

@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from neartime.cli.main import main
 from neartime.simulation.loading import load_source
-from tests.support.format_samples import LOCATIONS, SHARED, TRACES
+from tests.support.format_samples import LOCATIONS, TRACES
+from tests.support.places import SHARED
 
 
 def run(*arguments):

@@ -4,7 +4,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import dask
 import pytest
@@ -14,9 +13,9 @@ import neartime
 from neartime.live import joining
 from tests.support.dask_cluster import DaskCluster
 from tests.support.functions import hold, node_name
+from tests.support.places import ROOT
 from tests.support.running import is_gone, is_stopped, pid_in, until, write_files
 
-ROOT = Path(__file__).parents[2]
 RACKS = '[racks]\nr1 = ["n1"]\nr2 = ["n2"]\n[nodes]\ndata = "data/{node}"\n'
 
 

@@ -5,13 +5,12 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
+from tests.support.places import ROOT
 from tests.support.running import is_gone, is_stopped, pid_in, until
 
-ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import pathlib, sys, time, neartime
 from tests.support.functions import hold_with_strays

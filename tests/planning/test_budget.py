@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,8 +6,9 @@ from hypothesis import strategies as st
 from neartime import InputError, Stage, plan_budget
 from neartime.formats.samples import read_samples
 from tests.support.dags import job_times, longest, missed_share, random_dag
+from tests.support.places import SHARED
 
-LATENCY = Path(__file__).parents[3] / "shared" / "traces" / "latency"
+LATENCY = SHARED / "traces" / "latency"
 
 
 def test_the_published_example():

@@ -2,11 +2,11 @@ import csv
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from neartime.policies.registry import BUILT_IN
+from tests.support.places import EXAMPLES
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "policies" / "patient.py"
+EXAMPLE = EXAMPLES / "policies" / "patient.py"
 CLUSTER = """
 [racks]
 rack1 = ["n1", "n2"]

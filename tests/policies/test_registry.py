@@ -1,13 +1,11 @@
-from pathlib import Path
-
 import pytest
 
 from neartime import InputError
 from neartime.policies.registry import BUILT_IN, OPTIONS, anchor_policy, load_policy
+from tests.support.places import EXAMPLES, ROOT
 from tests.support.playground import job, nodes, play
 
-ROOT = Path(__file__).parents[2]
-EXAMPLE = ROOT / "examples" / "policies" / "patient.py"
+EXAMPLE = EXAMPLES / "policies" / "patient.py"
 HEAD = "from neartime import Policy\nclass Mine(Policy):\n"
 FREED = "    def freed(self, worker): pass\n"
 ARRIVED = "    def arrived(self, task): pass\n"

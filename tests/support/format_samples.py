@@ -1,14 +1,11 @@
 """A small file of our own in each format that is read, and the way to read it."""
 
 import json
-from pathlib import Path
 
 from neartime.formats.config.load import load_config
 from neartime.formats.locations import read_locations
 from neartime.formats.traces import read_trace
 from neartime.model.topology import Node, Topology
-
-SHARED = Path(__file__).parents[3] / "shared"  # public data, beside the checkout
 
 CLUSTER = Topology(
     (

@@ -17,10 +17,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.places import ROOT
+
 HEAD = "head"
 _SWITCH = "switch"
 _TOOLS = ("ip", "tc", "unshare", "nsenter", "setpriv", "openssl")
-_PROJECT = Path(__file__).parents[2]
 _SHAPE = "root tbf rate {bits}bit burst 128k latency 20ms"
 _WAIT_FOR_WORKERS = """
 import sys, distributed
@@ -129,7 +130,7 @@ class Bed:
         self._settings = {
             "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": True,
             "DASK_TEMPORARY_DIRECTORY": self.folder,
-            "PYTHONPATH": os.pathsep.join([str(_PROJECT), os.environ.get("PYTHONPATH", "")]),
+            "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
             f"{tls}CA_FILE": self.folder / "cert.pem",
         }
         for role in ("SCHEDULER", "WORKER", "CLIENT"):
