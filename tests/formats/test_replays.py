@@ -4,17 +4,15 @@ import csv
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from neartime.cli.main import main
 from neartime.simulation.loading import load_source
+from tests.support.cli import invoke
 from tests.support.format_samples import LOCATIONS, TRACES
 from tests.support.places import SHARED
 
 
 def run(*arguments):
-    result = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
+    result = invoke(*arguments, "--json")
     return json.loads(result.stdout), result.stderr
 
 

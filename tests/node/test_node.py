@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from neartime.model.limits import MAX_MESSAGE_CHARACTERS
 from neartime.node.assigner import STRATEGIES, Assigner
 from neartime.node.server import replies
+from tests.support.cli import NEARTIME
 
-NODE = [sys.executable, "-m", "neartime", "node"]
+NODE = [*NEARTIME, "node"]
 RACKS = {"rack1": ["node-1", "node-2"], "rack2": ["node-3", "node-4"]}
 INIT = {
     "type": "init",

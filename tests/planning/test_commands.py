@@ -1,9 +1,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from neartime.cli.main import main
+from tests.support.cli import invoke
 
 CLUSTER = '[racks]\na = ["s1", "s2"]\nb = ["s3", "s4"]\n'
 JOBS = """
@@ -30,8 +29,7 @@ def plan(tmp_path, monkeypatch):
     def plan(line, code=0, **files):
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        result = CliRunner().invoke(main, ["plan", *line.split()], catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        result = invoke("plan", *line.split(), code=code)
         return json.loads(result.stdout) if "--json" in line and not code else result.output
 
     return plan

@@ -1,10 +1,9 @@
-import csv
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from neartime.policies.registry import BUILT_IN
 from tests.support.places import EXAMPLES
+from tests.support.running import RUN, runs_table
 
 EXAMPLE = EXAMPLES / "policies" / "patient.py"
 CLUSTER = """
@@ -28,12 +27,12 @@ def test_every_policy_runs_real_commands_on_real_files(tmp_path):
 
     def check(number, policy):
         runs = tmp_path / f"runs{number}.csv"
-        command = [sys.executable, "-m", "neartime", "run", "--cluster", "cluster.toml"]
+        command = [*RUN, "--cluster", "cluster.toml"]
         command += ["--policy", policy, "--runs", runs, "--each", "*.txt", "--", "cat"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, (policy, done.stderr)
         assert done.stdout.split() == [str(each) for each in range(16)], policy
-        rows = list(csv.DictReader(runs.read_text().splitlines()))
+        rows = runs_table(runs)
         assert [row["outcome"] for row in rows] == ["done"] * 16, policy
         return {row["level"] for row in rows}
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import neartime
+from tests.support.cli import NEARTIME
 from tests.support.running import is_gone, pid_in, until, write_files
-from tests.support.service import NEARTIME, clean_environment
+from tests.support.service import clean_environment
 
 HOLD = "while [ ! -e go ]; do sleep 0.02; done"
 

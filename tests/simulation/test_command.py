@@ -2,10 +2,9 @@ import csv
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from neartime import simulate
-from neartime.cli.main import main
+from tests.support.cli import invoke
 
 SCENARIO = """
 [racks]
@@ -30,9 +29,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(*arguments, code=0):
-    result = CliRunner().invoke(main, ["simulate", *arguments], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+    return invoke("simulate", *arguments, code=code)
 
 
 def results(*arguments):

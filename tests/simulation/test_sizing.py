@@ -2,16 +2,15 @@ import json
 import math
 
 import pytest
-from click.testing import CliRunner
 
 from neartime import InputError, plan_size
-from neartime.cli.main import main
 from neartime.model.topology import flat_topology
 from neartime.model.work import JobSpec, StageSpec, TaskSpec
 from neartime.simulation import scenario
 from neartime.simulation.clusters import racked_topology, resized
 from neartime.simulation.demand import unhindered_seconds
 from neartime.simulation.rebalancing import Rebalancer
+from tests.support.cli import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -21,9 +20,7 @@ def _in_this_process_and_short(monkeypatch):
 
 
 def size(*arguments, code=0):
-    result = CliRunner().invoke(main, ["plan", "size", *arguments], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
+    return invoke("plan", "size", *arguments, code=code).output
 
 
 def test_the_answers_agree_with_queueing_theory():

@@ -2,12 +2,13 @@
 
 import csv
 import subprocess
-import sys
 import time
 
 import psutil
 
-RUN = (sys.executable, "-m", "neartime", "run")
+from tests.support.cli import NEARTIME
+
+RUN = (*NEARTIME, "run")
 
 REHEARSAL = """
 [racks]

@@ -3,12 +3,10 @@
 import os
 import signal
 import subprocess
-import sys
 
 import neartime
 from neartime.store.folder import StateFolder
-
-NEARTIME = (sys.executable, "-m", "neartime")
+from tests.support.cli import NEARTIME
 
 
 def clean_environment(**variables):

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.places import ROOT
+from tests.support.running import RUN
 
 HEAD = "head"
 _SWITCH = "switch"
@@ -88,7 +89,7 @@ class Bed:
     def neartime_run(self, *arguments):
         """The command for `run` or `start` that runs work on the bed's cluster."""
         cluster = ("--dask", self.address, "--cluster", self.cluster_file)
-        return (sys.executable, "-m", "neartime", "run", *cluster, *arguments)
+        return (*RUN, *cluster, *arguments)
 
     def start_dask(self):
         self._start_daemon(HEAD, "scheduler", "--port", "8786")
