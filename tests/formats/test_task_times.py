@@ -5,12 +5,8 @@ from neartime.formats.samples import read_samples
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "times").write_bytes(text.encode())
-        return read_samples(tmp_path / "times", **options)
-
-    return read
+def read(save):
+    return lambda text, **options: read_samples(save(text, "times"), **options)
 
 
 @pytest.mark.parametrize(
