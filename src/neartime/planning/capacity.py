@@ -19,7 +19,6 @@ class Flow(Struct, frozen=True):
 
     share: float  # of the type's tasks
     level: int
-    place: str  # the worker, rack or zone; empty for the whole cluster
     workers: dict[str, float]  # each one's part of the flow; flows to one pool share this object
 
 
@@ -37,7 +36,7 @@ class Capacity:
         network, shares = self.network, self.routing.shares
         first, end = network.first_route[network.type_of[type_index] :][:2]
         return [
-            Flow(float(shares[route]), network.levels[sink], network.places[sink], self._fed[sink])
+            Flow(float(shares[route]), network.levels[sink], self._fed[sink])
             for route in range(first, end)
             if shares[route] > NEGLIGIBLE
             for sink in [int(network.route_sink[route])]
