@@ -101,7 +101,7 @@ def test_no_path_overspends_and_the_target_holds_end_to_end(count, seed):
     variances = longest(stages, {stage.name: stage.stage_variance for stage in budget.stages})
     assert (means, variances) == pytest.approx((budget.path_mean, budget.path_variance))
     assert means < 60
-    assert 0.035 < np.mean(job_times(stages, budget, 40_000, seed) > 60) < 0.052
+    assert 0.035 < np.mean(job_times(stages, budget, 160_000, seed) > 60) < 0.052
 
 
 def test_stages_share_time_by_the_longest_path_through_them():
