@@ -1,5 +1,6 @@
 """The service: submissions a second, the time of `submit`, a large store, and idling."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -34,6 +36,10 @@ def median_seconds(action: Callable[[], object], times: int) -> float:
     return statistics.median(seconds)
 
 
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def succeed(served: Served, *arguments: str) -> None:
     served.run(*arguments).check_returncode()
 
@@ -55,29 +61,32 @@ def under_load(folder: Path) -> list[list[str]]:
         file = median_seconds(lambda: succeed(served, "submit", "jobs.toml"), 15)
         python = median_seconds(lambda: subprocess.run([sys.executable, "-c", ""], check=True), 15)
 
+        process = psutil.Process(served.process.pid)
+        others, used = os.getloadavg()[0], cpu_seconds([process])
         began = time.monotonic()
         with ThreadPoolExecutor(CLIENTS) as pool:
             waits = [s for own in pool.map(submit_for_a_while, [served] * CLIENTS) for s in own]
         acknowledged = time.monotonic() - began
         while served.client.jobs(1, unfinished=True):
             time.sleep(0.2)
-        finished = time.monotonic() - began
+        finished, used = time.monotonic() - began, cpu_seconds([process]) - used
         assert all(job.state == "done" for job in served.client.jobs(None))
 
-        process = psutil.Process(served.process.pid)
         family = [process, *process.children(recursive=True)]
-        before = sum(sum(each.cpu_times()[:2]) for each in family)
+        before = cpu_seconds(family)
         time.sleep(IDLE_SECONDS)
-        idle = (sum(sum(each.cpu_times()[:2]) for each in family) - before) / IDLE_SECONDS
+        idle = (cpu_seconds(family) - before) / IDLE_SECONDS
     percentiles = statistics.quantiles(waits, n=100)
     return [
         [f"Submissions acknowledged, {CLIENTS} clients", f"{len(waits) / acknowledged:.0f}/s"],
         ["Wait for each, p50 and p99", f"{percentiles[49]:.3f} s, {percentiles[98]:.3f} s"],
         ["Those jobs run to their end", f"{len(waits) / finished:.0f}/s"],
+        ["The service's CPU time for each, to its end", f"{used / len(waits) * 1e3:.1f} ms"],
         ["`neartime submit -- true`", f"{command:.3f} s"],
         ["`neartime submit jobs.toml`", f"{file:.3f} s"],
         ["`python -c ''`, for comparison", f"{python:.3f} s"],
         ["Idle afterwards, share of a core", f"{idle:.2%}"],
+        ["The machine's load average beforehand", f"{others:.1f}"],
     ]
 
 
@@ -100,32 +109,42 @@ def fill(served: Served, jobs: int) -> None:
         ).result()
 
 
-def with_stored(folder: Path, jobs: int) -> dict[str, float]:
-    served = Served(folder)
-    fill(served, jobs)
-    starts = []
-    for _ in range(5):
-        starts.append(median_seconds(lambda: served.start().client.jobs(1), 1))
-        served.stop()
-    with served:
-        assert served.client.jobs(1)[0].id == jobs
-        headers = {"Authorization": f"Bearer {served.token}"}
-        web = httpx.Client(base_url=served.url, headers=headers, trust_env=False)
+def in_turn(services: list[Served], action: Callable[[Served], object], times: int) -> list[float]:
+    """Each one's median. They take turns, so that the machine's moods touch all alike."""
+    rounds = [[median_seconds(partial(action, each), 1) for each in services] for _ in range(times)]
+    return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
+def restart(served: Served) -> None:
+    served.kill()
+    served.start().client.jobs(1)
+
+
+def with_stored(folder: Path) -> dict[str, list[float]]:
+    with ExitStack() as stack:
+        services = []
+        for jobs in STORED:
+            (folder / str(jobs)).mkdir()
+            served = Served(folder / str(jobs))
+            fill(served, jobs)
+            services.append(stack.enter_context(served))
+            assert served.client.jobs(1)[0].id == jobs
+        web = stack.enter_context(httpx.Client(trust_env=False))
+
+        def dashboard(served: Served) -> None:
+            headers = {"Authorization": f"Bearer {served.token}"}
+            web.get(f"{served.url}/dashboard", headers=headers).raise_for_status()
+
         return {
-            "Start-up, to the first reply": statistics.median(starts),
-            "`neartime jobs`": median_seconds(lambda: succeed(served, "jobs"), 15),
-            "The dashboard": median_seconds(lambda: web.get("/dashboard").raise_for_status(), 100),
+            "Restart, to the first reply": in_turn(services, restart, 5),
+            "`neartime jobs`": in_turn(services, lambda served: succeed(served, "jobs"), 15),
+            "The dashboard": in_turn(services, dashboard, 50),
         }
 
 
-def in_new_folder(measure: Callable[..., object], *arguments: object):
-    with tempfile.TemporaryDirectory() as folder:
-        return measure(Path(folder), *arguments)
-
-
 def main() -> None:
-    load = in_new_folder(under_load)
-    few, many = (in_new_folder(with_stored, jobs) for jobs in STORED)
+    with tempfile.TemporaryDirectory() as folder:
+        load, stored = under_load(Path(folder)), with_stored(Path(folder))
     publish(
         __file__,
         "The service",
@@ -138,13 +157,8 @@ def main() -> None:
         table(
             ["Measure", *(f"{jobs:,} jobs" for jobs in STORED), "Ratio"],
             [
-                [
-                    name,
-                    f"{few[name]:.3f} s",
-                    f"{many[name]:.3f} s",
-                    f"{many[name] / few[name]:.2f}×",
-                ]
-                for name in few
+                [name, f"{few:.3f} s", f"{many:.3f} s", f"{many / few:.2f}×"]
+                for name, (few, many) in stored.items()
             ],
         ),
     )
