@@ -40,9 +40,8 @@ class Steering:
 
     def __init__(self, client: Client, cluster: str | Path | None, policy: str | None, lend: bool):
         config = load_config([cluster])
-        reserves = {name: terms.reserve for name, terms in config.classes.items() if terms.reserve}
         self._client = client
-        self._session = session = Session(config.topology, policy, client, reserves=reserves)
+        self._session = session = Session(config.topology, policy, client, reserves=config.reserves)
         self._journal = Journal(session.log)
         session.on_news = self._journal.hear
         session.start()

@@ -63,8 +63,7 @@ class Cluster:
     ) -> None:
         config = load_config([cluster])
         self._classes = config.classes
-        reserves = {name: terms.reserve for name, terms in self._classes.items() if terms.reserve}
-        self.session = Session(config.topology, policy, dask, slots, reserves).start()
+        self.session = Session(config.topology, policy, dask, slots, config.reserves).start()
         self._courier = Threads(most=1)
         self._unfinished: set[futures.Future[Any]] = set()
         for node in self.nodes:

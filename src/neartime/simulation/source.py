@@ -137,7 +137,7 @@ class Source(ABC):
             self.policy(policy, pace) if isinstance(policy, str) else policy,
             seed,
             guess=(1.0, rack, zone, remote),
-            reserves={name: t.reserve for name, t in self.config.classes.items() if t.reserve},
+            reserves=self.config.reserves,
             tick=settings.tick or 0.0,
         )
         inject(engine, self.tables.fault, self.topology, seed)
