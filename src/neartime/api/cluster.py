@@ -29,6 +29,7 @@ from neartime.live.files.catalog import find_files
 from neartime.live.files.patterns import Pattern
 from neartime.live.functions.interpreters import start_ahead
 from neartime.live.session import Session
+from neartime.live.submission import Submission
 from neartime.live.threads import Threads
 from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_STAGES_PER_JOB
@@ -117,8 +118,7 @@ class Cluster:
         calls = Calls(list(packed.values()), self._courier)
         spec = JobSpec(name or stage.name, tuple(t.spec for t in packed.values()), terms=terms)
         submission = calls.submit(self.session, spec)
-        self._unfinished.add(submission.ended)
-        submission.ended.add_done_callback(self._unfinished.discard)
+        self._await_at_close(submission)
         return Job(self.session, submission, calls, packed, stage)
 
     def commands(
@@ -133,8 +133,7 @@ class Cluster:
         """One job of commands, as in a jobs file in `folder`. With `force`, none is skipped."""
         terms = self._terms(target, job_class)
         pipeline = Pipeline(self.session, stages, name, terms, Path(folder), force)
-        self._unfinished.add(pipeline.submission.ended)
-        pipeline.submission.ended.add_done_callback(self._unfinished.discard)
+        self._await_at_close(pipeline.submission)
         return pipeline
 
     def files(self, pattern: str) -> list[File] | list[Path]:
@@ -186,6 +185,10 @@ class Cluster:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close(wait=error is None)
+
+    def _await_at_close(self, submission: Submission) -> None:
+        self._unfinished.add(submission.ended)
+        submission.ended.add_done_callback(self._unfinished.discard)
 
     def _terms(self, target: Targets, job_class: str | None) -> Terms:
         if job_class is not None and job_class not in self._classes:

@@ -3,13 +3,13 @@
 import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from neartime.api.handles import Handle
 from neartime.api.sizes import check_tasks
 from neartime.formats.config.jobs import ONLY_STAGE, JobRequest, JobTable
 from neartime.live.commands.expand import plan_jobs
@@ -21,7 +21,6 @@ from neartime.live.session import Session
 from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
 from neartime.model.targets import Terms
-from neartime.report.explain import JobStory
 
 _Name = str | os.PathLike[str]
 _STDERR_SHOWN = 1000
@@ -117,7 +116,7 @@ class CommandError(Exception):
         self.results = results
 
 
-class Pipeline:
+class Pipeline(Handle):
     """A submitted job of commands."""
 
     def __init__(
@@ -133,10 +132,9 @@ class Pipeline:
         request = JobRequest(name, table, terms, folder.absolute())
         await_holders(session, [request])
         (self._plan,) = plan_jobs([request], Nodes(session), list(session.nodes.values()))
-        self._session = session
         self._spool = _Spool()
         job = CommandJob(session, self._plan, self._spool.folder, self._spool, force)
-        self.submission = job.submit()
+        super().__init__(session, job.submit())
 
     def results(self, timeout: float | None = None, check: bool = True) -> list[CommandResult]:
         """Wait for the job, and give its tasks in order. With `check`, raises `CommandError`."""
@@ -152,22 +150,6 @@ class Pipeline:
             stderr = first.stderr[-_STDERR_SHOWN:].decode(errors="replace")
             raise CommandError(f"{task}: {first.cause}\n{stderr}".rstrip(": \n"), results)
         return results
-
-    def wait(self, timeout: float | None = None) -> bool:
-        """Wait for every task to end. False if the time ran out."""
-        return not wait([self.submission.ended], timeout).not_done
-
-    def done(self) -> bool:
-        return self.submission.ended.done()
-
-    def cancel(self) -> None:
-        self._session.cancel(self.submission)
-
-    def explain(self) -> JobStory:
-        """Why each task waits, or ran where it did."""
-        if self.done():
-            return self.submission.story({})
-        return self._session.wait(self._session.explain(self.submission))
 
     def _result(self, end: TaskEnd) -> CommandResult:
         stage = self._plan.by_dependency[end.stage]

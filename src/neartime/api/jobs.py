@@ -1,24 +1,23 @@
 """A submitted job of functions, as its submitter holds it."""
 
 from collections.abc import Sequence
-from concurrent.futures import wait
 from functools import partial
 from typing import Any, TypeVar, overload
 
 from neartime.api.futures import Calls, TaskFuture
+from neartime.api.handles import Handle
 from neartime.api.stages import Stage
 from neartime.api.tasks import Tasks
 from neartime.live.session import Session
 from neartime.live.submission import Submission
 from neartime.model.errors import InputError
 from neartime.model.runlog import DONE
-from neartime.report.explain import JobStory
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
 
 
-class Job(Sequence[TaskFuture[_T]]):
+class Job(Handle, Sequence[TaskFuture[_T]]):
     """The futures of its last stage, in the order of their inputs."""
 
     def __init__(
@@ -29,8 +28,7 @@ class Job(Sequence[TaskFuture[_T]]):
         stages: dict[Stage[Any], Tasks],
         shown: Stage[_T],
     ) -> None:
-        self._session = session
-        self._submission = submission
+        super().__init__(session, submission)
         self._calls = calls
         self._stages = stages
         self._tasks = stages[shown]
@@ -42,7 +40,7 @@ class Job(Sequence[TaskFuture[_T]]):
         """
         tasks = self._tasks
         if not (self.wait(timeout) if return_exceptions else tasks.decided.wait(timeout)):
-            raise TimeoutError(f"{self._submission.spec.name} is unfinished after {timeout} s")
+            raise TimeoutError(f"{self.submission.spec.name} is unfinished after {timeout} s")
         if not return_exceptions:
             return [tasks.result(index) for index in range(tasks.size)]
         return [
@@ -50,28 +48,11 @@ class Job(Sequence[TaskFuture[_T]]):
             for index, outcome in enumerate(tasks.outcomes)
         ]
 
-    def wait(self, timeout: float | None = None) -> bool:
-        """Wait for every task of every stage to end. False if the time ran out."""
-        return not wait([self._submission.ended], timeout).not_done
-
-    def done(self) -> bool:
-        return self._submission.ended.done()
-
-    def cancel(self) -> None:
-        """Stop its running tasks and drop those that wait. Finished ones keep their results."""
-        self._session.cancel(self._submission)
-
-    def explain(self) -> JobStory:
-        """Why each task waits, or ran where it did. Print it, or call its `as_dict`."""
-        if self.done():
-            return self._submission.story({})
-        return self._session.wait(self._session.explain(self._submission))
-
     def stage(self, stage: Stage[_U]) -> "Job[_U]":
         """The same job, showing the futures and results of another of its stages."""
         if stage not in self._stages:
             raise InputError(f"the stage {stage.name} is no part of this job")
-        return Job(self._session, self._submission, self._calls, self._stages, stage)
+        return Job(self._session, self.submission, self._calls, self._stages, stage)
 
     def __len__(self) -> int:
         return self._tasks.size
@@ -87,10 +68,10 @@ class Job(Sequence[TaskFuture[_T]]):
         chosen = range(tasks.size)[index]
         if isinstance(chosen, range):
             return [self[position] for position in chosen]
-        stop = partial(self._session.cancel_task, self._submission, tasks.name, chosen)
+        stop = partial(self._session.cancel_task, self.submission, tasks.name, chosen)
         make = partial(TaskFuture[_T], tasks, chosen, stop, self.explain)
         return self._calls.future(tasks, chosen, make)
 
     def __repr__(self) -> str:
         done = self._tasks.outcomes.count(DONE)
-        return f"<Job {self._submission.spec.name}: {done:,} of {len(self):,} tasks done>"
+        return f"<Job {self.submission.spec.name}: {done:,} of {len(self):,} tasks done>"
