@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from neartime.formats.config.document import Document
+from neartime.formats.mixups import meant_for
 from neartime.formats.source import Source
 from neartime.formats.topologies import read_foreign_topology
 from neartime.formats.topologies.layout import Layout
@@ -57,8 +58,9 @@ def load_config(
         return config
     for path in files.values():
         source = Source(path)
-        if not read_foreign_topology(source, layout):
-            config.add(source.text(MAX_CONFIG_BYTES), path)
+        with meant_for("--cluster", source):
+            if not read_foreign_topology(source, layout):
+                config.add(source.text(MAX_CONFIG_BYTES), path)
     return _interpret(config, layout)
 
 

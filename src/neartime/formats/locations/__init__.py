@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from neartime.formats.hosts import HostIndex
 from neartime.formats.locations import fsck, table
 from neartime.formats.locations.listing import Listing
+from neartime.formats.mixups import refuse_if_misplaced
 from neartime.formats.remarks import Remarks
 from neartime.formats.source import Source
 from neartime.formats.topologies.layout import Layout
@@ -30,6 +31,8 @@ class Locations(Struct, frozen=True):
 def read_locations(path: Path | str, topology: Topology) -> Locations:
     """Read an fsck listing or a CSV of file and host, told apart by content."""
     source = Source(Path(path))
+    # Beforehand, because nearly any text has some lines that pass for a file and a host.
+    refuse_if_misplaced("--locations", source)
     remarks = Remarks(source.path)
     listing = (fsck if fsck.recognises(source.head) else table).read(source, remarks)
     notes = []

@@ -43,6 +43,8 @@ def read(source: Source, remarks: Remarks) -> Listing:
         if not file or not host:
             remarks.skip(f"the file or the host is missing; {_EXPECTED}", number)
             continue
+        if host.startswith("/"):
+            raise source.error(number, f"{host[:80]!r} is a path, not a host; {_EXPECTED}")
         try:
             size = parse_size(row["size"]) if row.get("size") else 1
         except InputError as error:

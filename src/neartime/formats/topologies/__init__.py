@@ -9,18 +9,16 @@ from neartime.model.errors import InputError
 
 # A jobs file may quote any of the other formats in a command, so TOML is told first.
 _TOML_TABLE = re.compile(r"^[ \t]*+\[\[?[ \t]*+[a-z]++(?:\.[^\n\]]*+)?[ \t]*+\]", re.MULTILINE)
-_FSCK = re.compile(r"^FSCK started by ", re.MULTILINE)
+
+
+def is_toml(head: str) -> bool:
+    return _TOML_TABLE.search(head) is not None
 
 
 def read_foreign_topology(source: Source, layout: Layout) -> bool:
     """Add the file's nodes to the layout. False, with nothing read, if it may be our TOML."""
-    if _TOML_TABLE.search(source.head):
+    if is_toml(source.head):
         return False
-    if _FSCK.search(source.head):
-        raise InputError(
-            f"{source.path}: this lists blocks, so pass it as --locations. For the cluster, save"
-            " the output of hdfs dfsadmin -printTopology"
-        )
     for reader in (kubernetes, slurm, print_topology, hadoop_table):
         if reader.recognises(source.head):
             known = len(layout.nodes)

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from neartime.formats.locations import Locations
+from neartime.formats.mixups import meant_for
 from neartime.formats.source import Source, numbered_lines
 from neartime.formats.traces import alibaba, eagle, native, swf, swim, wfformat
 from neartime.formats.traces.placement import Placement
@@ -51,15 +52,17 @@ def read_trace(
     Where it has no nodes, `assumed` stands in, for every format that names no nodes of its own.
     """
     source = Source(Path(path))
-    name, read = _recognise(source)
     topology = topology or Topology()
-    if assumed and not topology.nodes and name != "native":
-        topology = assumed
-    placement = Placement(topology, locations.files if locations else {})
-    reading = Reading(source, classes or {}, topology, placement)
-    jobs = sorted(read(reading), key=attrgetter("at"))
-    if not jobs:
-        raise reading.remarks.nothing_left(f"job that can be replayed, read in the {name} format")
+    with meant_for("--trace", source):
+        name, read = _recognise(source)
+        if assumed and not topology.nodes and name != "native":
+            topology = assumed
+        placement = Placement(topology, locations.files if locations else {})
+        reading = Reading(source, classes or {}, topology, placement)
+        jobs = sorted(read(reading), key=attrgetter("at"))
+        if not jobs:
+            wanted = f"job that can be replayed, read in the {name} format"
+            raise reading.remarks.nothing_left(wanted)
     notes = reading.remarks.sentences()
     if locations and name not in _WITH_UNPLACED_FILES:
         notes.append(f"{path}: this {name} trace leaves no file to place, so the listing is unused")
