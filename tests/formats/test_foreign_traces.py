@@ -89,6 +89,14 @@ def test_swim_reads_the_same_after_a_spreadsheet(save, delimiter):
     assert understood_trace(save(resaved)) == understood_trace(save(TRACES["SWIM"]))
 
 
+def test_a_total_under_a_swim_trace_is_not_a_job(save):
+    trace = read_trace(save("job0\t1\t1\t10\t0\t5\nTotal\t1\t1\t10\t0\t5\n"))
+    assert ([job.name for job in trace.jobs], trace.skipped) == (
+        ["job0"],
+        {"a total is not a job": 1},
+    )
+
+
 def test_modelled_replicas_are_distinct_and_even():
     placement = Placement(flat_topology(5), {})
     blocks = [placement.holders(f"f{file}", block) for file in range(100) for block in range(50)]

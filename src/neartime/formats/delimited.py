@@ -13,6 +13,11 @@ def _delimiter_of(head: str) -> str:
     return max(",;\t", key="".join(lines).count)
 
 
+def is_total(first_cell: str) -> bool:
+    """Whether a row is the sum that a spreadsheet puts under the data."""
+    return first_cell.lower() in ("total", "sum")
+
+
 def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     """The rows that aren't empty, each with its line number. A cell doesn't span lines."""
     delimiter = _delimiter_of(source.head)

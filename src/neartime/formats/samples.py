@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from neartime.formats.delimited import is_total
 from neartime.formats.source import Source
 from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_SAMPLES, MAX_TRACE_SECONDS
@@ -38,7 +39,7 @@ def read_samples(path: Path | str, column: str = "", unit: str = "") -> list[flo
         if len(cells) > width:
             found = f"{len(cells)} values where {width} should be"
             raise source.error(line, f"it has {found}; write numbers with a point and no commas")
-        if width > 1 and cells[0].lower() in ("total", "sum"):
+        if width > 1 and is_total(cells[0]):
             raise source.error(line, "a total is not a task's time; remove the row")
         if len(samples) == MAX_SAMPLES:
             raise source.error(line, f"more samples than the limit of {MAX_SAMPLES:,}")

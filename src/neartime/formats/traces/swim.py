@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import ceil
 
-from neartime.formats.delimited import read_rows
+from neartime.formats.delimited import is_total, read_rows
 from neartime.formats.traces.alike import Alike, BlockReads, repeated
 from neartime.formats.traces.reading import TOO_MANY_TASKS, Reading
 from neartime.model.limits import MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
@@ -36,6 +36,10 @@ def read(reading: Reading) -> Iterator[JobSpec]:
             expected = "job, submit time, gap, and bytes of input, shuffle and output"
             reading.remarks.skip(f"expected {expected}", number)
             continue
+        name = row[0]
+        if is_total(name):
+            reading.remarks.skip("a total is not a job", number)
+            continue
         if not 0 <= at <= MAX_TRACE_SECONDS or min(taken, shuffled, written) < 0:
             reading.remarks.skip("a time or a size is negative or out of range", number)
             continue
@@ -45,7 +49,6 @@ def read(reading: Reading) -> Iterator[JobSpec]:
         ):
             raise reading.source.error(number, TOO_MANY_TASKS)
 
-        name = row[0]
         maps = ceil(taken / BYTES_PER_MAP) or 1
         task = _task((taken + (shuffled or written)) / maps)
         file = row[6] if len(row) > 6 else ""
