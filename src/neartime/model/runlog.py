@@ -103,6 +103,8 @@ class RunLog:
         fetch: float,
         slots: int = 1,
     ) -> None:
+        if outcome == PAUSED and end == start:
+            return  # paused at the instant that it started, it never held the slot
         stage_index = _index(self.stages, stage)
         worker_index = _index(self.workers, worker)
         self.stretches += _pack_stretch(
