@@ -1,5 +1,6 @@
 """The stages and targets of a job in a jobs file or a scenario, for `plan_budget`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Final
 
@@ -19,10 +20,10 @@ _DRAWS: Final = 1_000_000
 
 
 def read_stages(
-    file: Path, cluster: Path | None, name: str | None, tasks: int | None, cv: float
+    file: Path, cluster: Sequence[Path], name: str | None, tasks: int | None, cv: float
 ) -> tuple[Terms, list[Stage]]:
     """`tasks` and `cv` stand in for what a jobs file can't say."""
-    config = load_config([cluster, file])
+    config = load_config([*cluster, file])
     jobs = {job.name: job for job in read_jobs(config)}
     tables = config.read(ScenarioTables)
     workloads = {

@@ -11,13 +11,13 @@ from neartime.model.limits import MAX_COPIES
 from neartime.model.units import parse_rate
 from neartime.planning.advice import USUAL_COPIES, CapacityPlan, advise
 from neartime.planning.mix import TaskType
-from neartime.simulation.loading import File, check_count, load_source
+from neartime.simulation.loading import File, Files, check_count, load_source
 
 
 def plan_capacity(
     scenario: File | Mapping[str, Any] | None = None,
     *,
-    cluster: File | None = None,
+    cluster: Files = None,
     trace: File | None = None,
     locations: File | None = None,
     workers: int | None = None,

@@ -13,7 +13,7 @@ import click
 
 from neartime.cli.client_text import job_lines, node_line, tell_ending
 from neartime.cli.connecting import client_options, complete_job, complete_node
-from neartime.cli.exits import INTERRUPTED, PIPE_CLOSED, TARGET_MISSED, TASK_FAILED
+from neartime.cli.exits import INTERRUPTED, TARGET_MISSED, TASK_FAILED
 from neartime.cli.job_options import JobArguments, JobCommand, job_options, keys_as_flags
 from neartime.cli.signals import on_signals
 from neartime.model.errors import InputError
@@ -121,11 +121,7 @@ def wait(ids: tuple[int, ...], check: bool, service: Client, as_json: bool) -> N
 @client_options
 def logs(id: int, follow: bool, service: Client, as_json: bool) -> None:
     """Print what a job's tasks have printed, in their order. --json gives a line for each piece."""
-    try:
-        _write_output(service.logs(id, follow), as_json)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(PIPE_CLOSED)
+    _write_output(service.logs(id, follow), as_json)
 
 
 @click.command()

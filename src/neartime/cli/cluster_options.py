@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from neartime.cli.parsing import ONCE
 from neartime.model.limits import MAX_SLOTS_PER_NODE
 
 _OPTIONS = [
@@ -19,7 +20,9 @@ _OPTIONS = [
         metavar="N",
         help="Slots on each node that is started here. By default, one for each core.",
     ),
-    click.option("--policy", metavar="NAME", help="The scheduling policy. By default, neartime."),
+    click.option(
+        "--policy", metavar="NAME", help="The scheduling policy. By default, neartime.", **ONCE
+    ),
 ]
 
 

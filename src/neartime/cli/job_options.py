@@ -42,7 +42,12 @@ class JobCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta[_COMMAND] = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
+        try:
+            return super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            if "--" in args or error.possibilities:
+                raise
+            ctx.fail(f"{error.message} If it is your command's, put -- before the command.")
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[JOBS.toml]", "[OPTIONS]", "[-- COMMAND...]"]

@@ -1,15 +1,18 @@
-"""The `neartime` command. A subcommand's module loads only when it runs, so help is instant."""
+"""The `neartime` command."""
 
 import atexit
+import errno
 import gc
-from importlib import import_module
+import os
+import sys
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import find_spec
 
 import click
 
 from neartime import __version__
-from neartime.cli.exits import BAD_INPUT, INTERRUPTED
+from neartime.cli.exits import BAD_INPUT, INTERRUPTED, PIPE_CLOSED
+from neartime.cli.parsing import LazyGroup
 from neartime.model.errors import InputError
 
 # Name -> the module that defines a click command of that name, and its line in the help.
@@ -31,29 +34,29 @@ COMMANDS = {
 }
 
 
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = import_module(f"neartime.cli.{COMMANDS[cmd_name][0]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+class _Main(LazyGroup):
+    """Turns what ends any command into its exit code."""
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                if sys.stdout:
+                    sys.stdout.flush()
         except InputError as error:
             click.echo(f"neartime: {error}", err=True)
             ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.ENOSPC):
+                raise
+            # What is still buffered would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if error.errno == errno.EPIPE:
+                ctx.exit(PIPE_CLOSED)
+            raise click.ClickException(f"can't write: {error.strerror}") from None
 
 
 def version() -> str:
@@ -62,7 +65,7 @@ def version() -> str:
     return f"{__version__} ({'compiled' if compiled else 'interpreted'} core)"
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Main, table=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(version(), message="neartime %(version)s")
 def main() -> None:
     """Run jobs near their data and on time."""

@@ -11,6 +11,7 @@ import click
 
 from neartime.cli.answers import print_answer
 from neartime.cli.exits import TARGET_MISSED
+from neartime.cli.parsing import ONCE
 from neartime.model.units import format_duration
 
 if TYPE_CHECKING:
@@ -25,11 +26,15 @@ _STAGES_SHOWN = 40
 @click.option("--tasks", type=int, metavar="N", help="Parallel tasks in the job.  [default: 1]")
 @click.option("--cv", type=float, metavar="X", help="Their deviation over mean.  [default: 1]")
 @click.option("--work", metavar="TIME", help="A task's mean time on an idle cluster.")
-@click.option("--samples", type=Path, metavar="FILE", help="Measured task times, in place of --cv.")
+@click.option(
+    "--samples", type=Path, metavar="FILE", help="Measured task times, in place of --cv.", **ONCE
+)
 @click.option("--column", metavar="NAME|N", help="Which column of the samples to read.")
 @click.option("--unit", metavar="UNIT", help="Of the samples: ns, us, ms or s.  [default: s]")
 @click.option("--job", metavar="NAME", help="Which of the file's jobs to plan.")
-@click.option("--cluster", type=Path, metavar="FILE", help="Where the job's class is declared.")
+@click.option(
+    "--cluster", type=Path, metavar="FILE", multiple=True, help="Where the job's class is declared."
+)
 @click.option("--json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--check", is_flag=True, help="Exit 3 if a target is out of reach.")
 def budget(
@@ -42,7 +47,7 @@ def budget(
     column: str | None,
     unit: str | None,
     job: str | None,
-    cluster: Path | None,
+    cluster: tuple[Path, ...],
     json: bool,
     check: bool,
 ) -> None:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from neartime.cli import simulating
+from neartime.cli.answers import print_answer
 from neartime.cli.exits import TARGET_MISSED
+from neartime.cli.parsing import ONCE
 from neartime.model.units import format_duration
 
 if TYPE_CHECKING:
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
 @click.option("--spare", default=0, metavar="N", help="Machines to add, so that as many may fail.")
 @simulating.source_options
 @click.option("--seeds", default=4, metavar="N", help="Runs for each size.", show_default=True)
-@click.option("--policy", default="neartime", metavar="NAME", help="The policy to size for.")
+@click.option(
+    "--policy", default=["neartime"], metavar="NAME", help="The policy to size for.", **ONCE
+)
 @click.option("--json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--check", is_flag=True, help="Exit 3 if no number of machines meets the targets.")
 def size(
@@ -53,17 +57,13 @@ def size(
     neartime plan size --rate 50/s --tasks 20 --work 200ms --target 'p99 < 2s' --slots 16
     neartime plan size --trace jobs.jsonl --cluster cluster.toml --spare 1
     """
-    import msgspec
-
-    from neartime.report.words import printable
     from neartime.simulation.sizing import Sizing, described
 
     files["scenario"] = described(files["scenario"], files["trace"], tasks, work, cv)
     sizing = Sizing(simulating.load(**files), rate, spare, policy, seed, seeds)
     with simulating.progress_bar("Trying sizes") as progress:
         answer = sizing.run(dask, progress)
-    for line in [msgspec.json.encode(answer).decode()] if json else map(printable, _lines(answer)):
-        click.echo(line)
+    print_answer(answer, _lines(answer), json)
     if check and answer.machines is None:
         sys.exit(TARGET_MISSED)
 

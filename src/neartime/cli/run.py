@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from neartime.cli.run_watch import Watch
     from neartime.live.commands.plan import JobPlan
     from neartime.live.session import Session
+    from neartime.model.targets import Terms
 
 _RECORD_LACKS_FAILURES = (
     "neartime: --record: a trace has no failures, so a replay takes each failed task for a success"
@@ -83,8 +84,9 @@ def run(
     config = load_config([jobs.file, *cluster])
     requests = jobs.requests(config)
     read = {path.resolve() for path in (jobs.file, *cluster) if path}
-    for flag, path in {**outputs.files, "stdout": stdout}.items():
-        if path and path.resolve() in read:
+    written = outputs.files | ({"stdout": stdout} if stdout else {})
+    for flag, path in written.items():
+        if path.resolve() in read:
             raise InputError(f"--{flag}: can't write {str(path)!r}: the command reads that file")
     for note in config.notes:
         click.echo(f"neartime: {note}", err=True)
@@ -92,6 +94,7 @@ def run(
     # Imported only now, so that a mistake is told without waiting for Dask to load.
     from neartime.cli.run_output import OrderedOutput
     from neartime.cli.run_watch import Watch
+    from neartime.live.commands.conflicts import check_results
     from neartime.live.commands.expand import plan_jobs
     from neartime.live.commands.holders import await_holders
     from neartime.live.commands.job import Nodes
@@ -116,6 +119,7 @@ def run(
         record = RecordedRun(database, session, requests, force) if database else None
         nodes = list(session.nodes.values())
         plans = record.plans if record else plan_jobs(requests, Nodes(session), nodes)
+        check_results(plans, written)
         if dry_run:
             _print_commands(session, plans, force, outputs.json)
             return
@@ -129,7 +133,8 @@ def run(
             _give_up_writing(error, target)
         if record:
             record.conclude(watch.succeeded and not watch.interrupted)
-    sys.exit(_conclude(session, watch, outputs))
+    title = jobs.file.name if jobs.file else requests[0].name
+    sys.exit(_conclude(session, watch, outputs, config.classes, title))
 
 
 def _open_target(path: Path | None, under_json: bool) -> IO[bytes]:
@@ -176,7 +181,9 @@ def _print_commands(session: Session, plans: Sequence[JobPlan], force: bool, as_
         click.echo(json.dumps({"would_run": tasks}))
 
 
-def _conclude(session: Session, watch: Watch, outputs: Outputs) -> int:
+def _conclude(
+    session: Session, watch: Watch, outputs: Outputs, classes: Mapping[str, Terms], title: str
+) -> int:
     from neartime.live.commands.record import recorded_jobs
     from neartime.report.summary import summarize
 
@@ -190,8 +197,9 @@ def _conclude(session: Session, watch: Watch, outputs: Outputs) -> int:
     causes = {"failures": watch.tally.failures(), "errors": errors}
     try:
         missed = deliver(
-            outputs, [summary], session.log, jobs=jobs, file=sys.stderr, note=note, beside=causes
-        )
+            outputs, [summary], session.log, jobs=jobs, classes=classes, file=sys.stderr,
+            title=title, note=note, beside=causes,
+        )  # fmt: skip
     finally:
         for line in (*watch.tally.setbacks(), *errors):
             watch.progress.say(line)

@@ -11,17 +11,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from neartime.cli.parsing import ONCE
+
 if TYPE_CHECKING:
     from neartime.simulation.source import Progress, Source
 
-_FILE = {"type": click.Path(path_type=Path), "metavar": "FILE"}
+_FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 _COUNT = {"type": int, "metavar": "N"}
 _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "--cluster": (_FILE, "The cluster: our TOML, or a Hadoop, Slurm or Kubernetes topology."),
+    "--cluster": (
+        _FILE | {"multiple": True},
+        "The cluster: our TOML, or a Hadoop, Slurm or Kubernetes topology. May repeat.",
+    ),
     "--workers": (_COUNT, "Make a flat cluster of nodes w1 to wN."),
     "--slots": (_COUNT, "Slots of every node."),
-    "--trace": (_FILE, "Replay these jobs: native, Eagle, SWF, SWIM, Alibaba or WfFormat."),
-    "--locations": (_FILE, "Where the blocks lie: an `hdfs fsck` listing, or a CSV."),
+    "--trace": (_FILE | ONCE, "Replay these jobs: native, Eagle, SWF, SWIM, Alibaba or WfFormat."),
+    "--locations": (_FILE | ONCE, "Where the blocks lie: an `hdfs fsck` listing, or a CSV."),
     "--cutoff": (
         {"metavar": "TIME"},
         "Class a trace's jobs as `short` up to this mean task time, and `long` above it.",

@@ -25,7 +25,7 @@ async def knock(address: str, security: Security | None, join: Join) -> Comm:
         arguments = {} if inside else (security or Security()).get_connection_args("client")
         comm: Comm = await connect(address, timeout=CONNECT_SECONDS, **arguments)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        cause = error.__cause__ or error
+        cause = str(error.__cause__ or "") or error
         raise InputError(f"no Dask scheduler can be reached at {address!r}: {cause}") from None
     try:
         versions = await send_recv(comm, op="versions")

@@ -12,7 +12,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches  # only a failing command pays for this import
 
     names = list(known)
-    if nearest := get_close_matches(word, names, n=1):
+    if nearest := get_close_matches(word, names, 1) or get_close_matches(word.lower(), names, 1):
         return f"Did you mean {nearest[0]!r}?"
     if not names:
         return "There are none."

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from os import PathLike
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -16,12 +18,14 @@ from neartime.model.errors import InputError
 from neartime.model.limits import MAX_NODES, MAX_SLOTS_PER_NODE
 from neartime.model.topology import Node, flat_topology
 from neartime.model.units import parse_duration
+from neartime.model.work import JobSpec
 from neartime.simulation.clusters import racked_topology
 from neartime.simulation.replay import Replay, holders_in, split_by_length
 from neartime.simulation.scenario import Scenario
 from neartime.simulation.source import Source
 
 File = Path | str
+Files = File | Sequence[File] | None
 
 USUAL_WORKERS: Final = 100
 USUAL_RACKS: Final = 5
@@ -30,7 +34,7 @@ USUAL_RACKS: Final = 5
 def load_source(
     scenario: File | Mapping[str, Any] | None = None,
     *,
-    cluster: File | None = None,
+    cluster: Files = None,
     trace: File | None = None,
     locations: File | None = None,
     workers: int | None = None,
@@ -43,10 +47,11 @@ def load_source(
     check_count("--slots", slots, MAX_SLOTS_PER_NODE)
     if cutoff is not None and trace is None:
         raise InputError("--cutoff sorts the jobs of a trace, so it needs --trace")
+    clusters = [cluster] if isinstance(cluster, str | PathLike) else cluster or ()
     if isinstance(scenario, Mapping):
-        config = load_config([cluster], scenario)
+        config = load_config(clusters, scenario)
     else:
-        config = load_config([cluster, scenario])
+        config = load_config([*clusters, scenario])
     if workers is not None:
         if declared := len(config.topology.nodes):
             raise InputError(f"--workers makes a cluster, but the files declare {declared:,} nodes")
@@ -98,11 +103,19 @@ def _load_replay(
             f"{path}: the cluster is taken to be the {len(hosts):,} nodes that the trace names;"
             " pass --cluster or --workers if it has others"
         )
+    if not targets and (undeclared := _undeclared_classes(trace.jobs, config)):
+        shown = shorten(", ".join(undeclared), 200, placeholder=" ...")
+        config.notes.append(f"{path}: best effort, for want of a [class] table: {shown}")
     assumed = _assume_cluster(config, slots)
     jobs = trace.jobs if seconds is None else split_by_length(trace.jobs, seconds, config.classes)
     source = Replay(config, jobs, targets=targets)
     source.cluster_is_assumed = assumed
     return source
+
+
+def _undeclared_classes(jobs: Iterable[JobSpec], config: Config) -> list[str]:
+    without_target = {job.terms.job_class for job in jobs if not job.terms.targets}
+    return sorted(without_target - {"", *config.classes})
 
 
 def _assume_cluster(config: Config, slots: int | None) -> bool:

@@ -13,7 +13,7 @@ from neartime.model.units import parse_rate
 from neartime.model.work import JobSpec
 from neartime.policies.registry import DEFAULT_POLICY, load_policy
 from neartime.report.summary import Summary, merge
-from neartime.simulation.loading import File, check_count, load_source
+from neartime.simulation.loading import File, Files, check_count, load_source
 from neartime.simulation.runners import Trial, open_runner
 from neartime.simulation.source import Progress, Source
 
@@ -41,7 +41,7 @@ class Results(list[Summary]):
 def simulate(
     scenario: File | Mapping[str, Any] | None = None,
     *,
-    cluster: File | None = None,
+    cluster: Files = None,
     trace: File | None = None,
     locations: File | None = None,
     workers: int | None = None,

@@ -1,10 +1,10 @@
 """Outputs that must be refused before anything starts."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from neartime.live.commands.plan import JobPlan, Product, StagePlan
+from neartime.live.commands.plan import JobPlan, Product, StagePlan, name_of
 from neartime.live.files.folder import stays_inside
 from neartime.live.files.whole import STATE_FOLDER
 from neartime.model.errors import InputError
@@ -42,6 +42,23 @@ def check_outputs(plans: Sequence[JobPlan], nodes: Collection[Node]) -> None:
         _check_inputs(plans, writers)
 
 
+def check_results(plans: Sequence[JobPlan], files: Mapping[str, Path]) -> None:
+    """Refuse to write the run's own files, given by flag, over a task's input or output."""
+    flags = {os.path.realpath(path): flag for flag, path in files.items()}
+    # Following every input's links would be slow, so only the likely ones are followed.
+    names = {name for path in files.values() for name in (path.name, path.resolve().name)}
+    # A file that isn't there yet is no input.
+    inputs = _inputs(plans) if any(path.is_file() for path in files.values()) else ()
+    for role, found in (("an input", inputs), ("an output", _outputs(plans) if files else ())):
+        for task, name in found:
+            if name.rpartition("/")[2] in names and (
+                flag := flags.get(os.path.realpath(task[0].folder / name))
+            ):
+                raise InputError(
+                    f"--{flag}: can't write {name!r}: it is {role} of {_describe(task)}"
+                )
+
+
 def _outputs(plans: Sequence[JobPlan]) -> Iterator[tuple[_Task, str]]:
     for plan in plans:
         for stage in plan.stages:
@@ -65,22 +82,26 @@ def _destination(task: _Task, name: str) -> Path:
 
 
 def _check_inputs(plans: Sequence[JobPlan], writers: dict[Path, _Task]) -> None:
+    for reader, name in _inputs(plans):
+        if writer := writers.get(Path(os.path.realpath(reader[0].folder / name))):
+            raise _refusal(
+                writer,
+                name,
+                f"is also an input of {_describe(reader)}. Write outputs where no pattern matches"
+                ' them, or chain the stages with each = "@stage" or after',
+            )
+
+
+def _inputs(plans: Sequence[JobPlan]) -> Iterator[tuple[_Task, str]]:
+    """Each file that a job reads and doesn't make, with the first task to read it."""
     for plan in plans:
         seen: set[str] = set()
         for stage, index in plan.tasks():
             for source in (s for group in stage.own_files(index).values() for s in group):
-                name = source if isinstance(source, str) else source.name
-                if isinstance(source, Product) or name in seen:
-                    continue
-                seen.add(name)
-                if writer := writers.get(Path(os.path.realpath(plan.folder / name))):
-                    raise _refusal(
-                        writer,
-                        name,
-                        f"is also an input of {_describe((plan, stage, index))}. Write outputs"
-                        " where no pattern matches them, or chain the stages with"
-                        ' each = "@stage" or after',
-                    )
+                name = name_of(source)
+                if not isinstance(source, Product) and name not in seen:
+                    seen.add(name)
+                    yield (plan, stage, index), name
 
 
 def _describe(task: _Task) -> str:

@@ -175,7 +175,8 @@ class _Attempt:
         except Stopped:
             return "it was stopped"
         except FileNotFoundError:
-            return f"program not found: {arguments[0]!r}"
+            hint = "; give each word as an argument, or use shell" if " " in arguments[0] else ""
+            return f"program not found: {arguments[0]!r}{hint}"
         except OSError as error:
             return f"{arguments[0]!r} could not be started: {error.strerror}"
         return describe_exit(status) if status else ""
