@@ -25,7 +25,7 @@ _SCHEDULER_NAMES: Final = (
     "new_task", "transitions", "client_desires_keys", "client_releases_keys", "worker_send",
     "stream_comms", "stream_handlers", "handlers", "worker_plugins", "queued", "valid_workers",
     "add_replica", "remove_replica", "stimulus_queue_slots_maybe_opened", "_add_to_processing",
-    "_TRANSITIONS_TABLE",
+    "_TRANSITIONS_TABLE", "is_rootish",
 )  # fmt: skip
 _OWNER: Final = "fire-and-forget"  # Dask forgets this client's tasks as they end
 _SPAN: Final = ("neartime",)
@@ -225,6 +225,9 @@ class Gate:
         """The worker fetches from `holders`, and with `first`, runs it at once."""
         self._sending = (worker, holders, first)
         self._scheduler.transitions({ts.key: "processing"}, _STIMULUS)
+
+    def is_root(self, ts: TaskState) -> bool:
+        return self._scheduler.is_rootish(ts)
 
     def start_over(self, ts: TaskState) -> None:
         self._scheduler.transitions({ts.key: "released"}, _STIMULUS)

@@ -47,7 +47,8 @@ class Attempt:
             self.outcome = FAILED
         held = now - self.started
         transfers = [span for span in startstops if span["action"] == "transfer"]
-        self.fetch = min(_extent(transfers), held)
+        computing = _extent([span for span in startstops if span["action"] == "compute"])
+        self.fetch = max(0.0, min(_extent(transfers), held - computing))
         if self.task is None and startstops:
             # It may have waited long on the worker.
             self.started = now - min(_extent(startstops), held)

@@ -21,12 +21,14 @@ from neartime.live.steering.book import Book
 from neartime.live.steering.graphs import UNFINISHED_STATES
 from neartime.live.steering.metrics import Metrics
 from neartime.live.steering.news import Ran
+from neartime.live.steering.overlap import Overlap
 from neartime.live.steering.seats import Seats
 from neartime.live.steering.sources import Sources
 from neartime.model.levels import LEVEL_NAMES, REMOTE
 from neartime.model.runlog import CANCELLED, DONE, FAILED, SKIPPED
 from neartime.report.explain import JobStory
 
+_ROOTS_FROM: Final = 1 << 40
 _ID_BITS: Final = 32  # at the low end of a task's order, to tell its attempts apart
 
 
@@ -39,6 +41,7 @@ class GraphDriver(Driver):
         self.book = Book(host, self, self._metrics)
         self.sources = Sources(host, roster, self.note)
         self._seats = Seats(host, roster, self)
+        self._overlap = Overlap(host.core)
         self.gate = dask_private.Gate(roster.scheduler, self)
         self._attempts: dict[TaskState, Attempt] = {}
         self._by_id: dict[int, Attempt] = {}  # those that the core has
@@ -148,8 +151,9 @@ class GraphDriver(Driver):
             # Before their slots free, so that what follows from a finished task can have its slot.
             self._submit([a for a in ready if self._attempts.get(a.ts) is a])
             for attempt in over:
-                self._core.finish(now, cast(Task, attempt.task), attempt.outcome, attempt.fetch)
+                self._finish(attempt, cast(Task, attempt.task))
             self._seats.update()
+            self._host.later(self._overlap.hand_on)
             self.book.close_finished()
 
     # What the core asks. Its tasks lend their slots, so none is ever paused or resumed.
@@ -203,7 +207,9 @@ class GraphDriver(Driver):
             needs = entry.job.needs(entry.stage)
             task = attempt.task = Task(id, job, entry.stage, entry.index, needs, (), now, due)
             task.lends = True
-            task.order = entry.position << _ID_BITS | id % (1 << _ID_BITS)
+            # As in Dask, tasks that use up results go before those that start on new data.
+            place = entry.position + _ROOTS_FROM * self.gate.is_root(ts)
+            task.order = place << _ID_BITS | id % (1 << _ID_BITS)
             task.priority = -float(ts.priority[0]) if ts.priority else 0.0
             self.sources.locate(ts, task)
             self._by_id[id] = attempt
@@ -212,12 +218,21 @@ class GraphDriver(Driver):
         tasks.sort(key=lambda task: (task.job.limit, -task.priority, task.order))
         self._core.submit(self._core.now, tasks)
 
+    def _finish(self, attempt: Attempt, task: Task) -> None:
+        core, outcome = self._core, attempt.outcome
+        if outcome == DONE and task.job.claim is None:
+            # Its time on the slot may have been cut short, or begun behind another task.
+            core.estimates.learn(task.kind, task.level, core.now - attempt.started, attempt.fetch)
+            outcome = CANCELLED
+        core.finish(core.now, task, outcome, attempt.fetch)
+
     def _dispatch(self, attempt: Attempt, task: Task) -> None:
         member = self._roster.by_name.get(cast(Worker, task.worker).name)
         if self._attempts.get(attempt.ts) is not attempt or member is None:
             return
         worker = self._roster.scheduler.workers[member.address]
         self._place(attempt, worker)
+        self._overlap.sent(attempt, task, cast(Worker, task.worker))
         # First even on a free slot, since a cancelled task keeps its thread until it returns.
         self.gate.send(attempt.ts, worker, attempt.route.nearest, first=task.job.limit < NEVER)
 
@@ -252,6 +267,7 @@ class GraphDriver(Driver):
 
     def _leave_slot(self, attempt: Attempt) -> None:
         self._over.append(attempt)
+        self._overlap.left(attempt, self._host.now())
         if attempt.worker is not None and attempt.seat_lends is not None:
             self._seats.count(attempt.worker.address, attempt.ts, attempt.seat_lends, -1)
             attempt.seat_lends = None

@@ -108,8 +108,10 @@ class Chooser:
             first = task.priority > best.task.priority
         elif job is best.task.job:
             first = score > self._best_score
-            if task.order >= 0 and (slowdown == self._best_slowdown or _either_roams(ticket, best)):
-                first = task.order < best.task.order
+            if 0 <= task.order < best.task.order:
+                first = not _is_left_to_homes(task, best.task, worker)
+            elif task.order >= 0:
+                first = _is_left_to_homes(best.task, task, worker)
         elif go_by_urgency(task, best.task, self.core.now):
             first = urgency(task, self.core.now) < urgency(best.task, self.core.now)
         elif self._owed(job, best.task.job, (slowdown - self._best_slowdown) * unit):
@@ -140,9 +142,14 @@ def _are_rivals(job: Job, other: Job) -> bool:
     return job.owner is other.owner and job.limit == other.limit
 
 
-def _either_roams(ticket: Ticket, other: Ticket) -> bool:
-    """A task with no inputs is never the nearer: taking those first would only pile up outputs."""
-    return not ticket.task.holders or not other.task.holders
+def _is_left_to_homes(earlier: Task, later: Task, worker: Worker) -> bool:
+    """Whether the worker breaks a job's own order, because it is nearer to the later task.
+
+    A task with no inputs is never the nearer: taking those first would only pile up outputs.
+    """
+    if not later.holders or worker in earlier.homes:
+        return False
+    return later.slowdown_at(worker) < earlier.slowdown_at(worker)
 
 
 def over_share(job: Job) -> int:
