@@ -107,11 +107,8 @@ class Chooser:
         elif task.priority != best.task.priority and _are_rivals(job, best.task.job):
             first = task.priority > best.task.priority
         elif job is best.task.job:
-            first = score > self._best_score
-            if 0 <= task.order < best.task.order:
-                first = not _is_left_to_homes(task, best.task, worker)
-            elif task.order >= 0:
-                first = _is_left_to_homes(best.task, task, worker)
+            ordered = task.order >= 0
+            first = _precedes(task, best.task, worker) if ordered else score > self._best_score
         elif go_by_urgency(task, best.task, self.core.now):
             first = urgency(task, self.core.now) < urgency(best.task, self.core.now)
         elif self._owed(job, best.task.job, (slowdown - self._best_slowdown) * unit):
@@ -140,6 +137,12 @@ class Chooser:
 def _are_rivals(job: Job, other: Job) -> bool:
     """Priorities count only among one owner's equally urgent jobs, or anyone could claim more."""
     return job.owner is other.owner and job.limit == other.limit
+
+
+def _precedes(task: Task, other: Task, worker: Worker) -> bool:
+    if task.order < other.order:
+        return not _is_left_to_homes(task, other, worker)
+    return _is_left_to_homes(other, task, worker)
 
 
 def _is_left_to_homes(earlier: Task, later: Task, worker: Worker) -> bool:
