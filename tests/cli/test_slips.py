@@ -56,15 +56,15 @@ def test_a_replay_names_the_classes_that_nothing_declares():
     assert told not in neartime("simulate --trace t.jsonl --cluster classes.toml").stderr
 
 
-def test_a_recording_takes_its_targets_from_the_files_of_the_replay(folder):
+def test_a_recording_takes_a_class_from_the_files_of_the_replay_or_else_keeps_it(folder):
     flags = "--cluster classes.toml --class web --record r.jsonl --report r.html --name nightly"
     assert run(folder, *flags.split(), "--", "true").returncode == 0
     assert "<title>nightly" in Path("r.html").read_text(encoding="utf-8")
     write_files(folder, {"classes.toml": CLASSES.replace("1s", "7s")})
-    replay = json.loads(
-        neartime("simulate --trace r.jsonl --cluster classes.toml --workers 1 --json").stdout
-    )
-    assert [t["target"] for t in replay["results"][0]["classes"]["web"]["targets"]] == ["7s"]
+    for cluster, target in (("--cluster classes.toml", "7s"), ("", "1s")):
+        replay = neartime(f"simulate --trace r.jsonl --workers 1 --json {cluster}")
+        web = json.loads(replay.stdout)["results"][0]["classes"]["web"]
+        assert [each["target"] for each in web["targets"]] == [target]
 
 
 def test_a_task_paused_as_it_starts_has_no_empty_row(folder):

@@ -81,6 +81,7 @@ def test_a_declared_target_is_left_to_the_replay(tmp_path):
     job = JobSpec("j", (StageSpec("main", (TaskSpec(1.0),), Needs("quick")),), 0.5, QUICK)
     write_trace(tmp_path / "t", [job], {"quick": QUICK})
     written = json.loads((tmp_path / "t").read_text())
+    assert written.pop("class_target") == ["1s"]
     assert written == {"job": "j", "at": 0.5, "class": "quick", "tasks": [{"work": 1}]}
 
 

@@ -61,12 +61,12 @@ class _Converter:
         self._needs = cache(_make_needs)
 
     def job(self, job: JobRecord) -> JobSpec:
-        terms = self._terms(job.job_class, job.target)
+        terms = self._terms(job.job_class, job.target, job.class_target)
         if job.stages is None:
             tasks = self._tasks(job)
             stage = StageSpec(ONLY_STAGE, tasks, self._needs_of(job, terms.job_class))
             return JobSpec(str(job.job), (stage,), job.at, terms)
-        if job != JobRecord(job.job, job.at, job.job_class, job.target, job.stages):
+        if job != JobRecord(job.job, job.at, job.job_class, job.target, job.stages, job.class_target):
             raise InputError("a job with stages gives its tasks, and their needs, in each stage")
         if len(job.stages) > MAX_STAGES_PER_JOB:
             raise InputError(TOO_MANY_STAGES)
@@ -112,7 +112,9 @@ class _Converter:
             raise InputError(f"every holder of an input is out of service: {', '.join(hosts[:9])}")
         return tuple(holders)
 
-    def _make_terms(self, job_class: str | None, target: Any) -> Terms:
+    def _make_terms(self, job_class: str | None, target: Any, class_target: Any) -> Terms:
+        if target is None and job_class not in self._classes:
+            target = class_target
         terms = self._classes.get(job_class or "", Terms(job_class or ""))
         return terms if target is None else replace(terms, targets=parse_targets(target))
 
@@ -149,7 +151,7 @@ def write_trace(
 ) -> None:
     """Write jobs to replay, gzipped if the name ends in `.gz`.
 
-    Targets that `classes` declares are left out, so that a replay takes them from its own files.
+    Targets that come from one of `classes` are marked so, and yield to the files of a replay.
     """
     encoder = json.Encoder()
     with gzip.open(path, "wb") if Path(path).suffix == ".gz" else Path(path).open("wb") as file:
@@ -160,15 +162,16 @@ def write_trace(
 def _job_record(job: JobSpec, classes: Mapping[str, Terms]) -> JobRecord:
     job_class, targets = job.terms.job_class, job.terms.targets
     declared = classes.get(job_class, BEST_EFFORT).targets
-    target = None if targets == declared else tuple(map(str, targets))
+    texts = tuple(map(str, targets))
+    target, class_target = (None, texts or None) if targets == declared else (texts, None)
     if [stage.name for stage in job.stages] == [ONLY_STAGE]:
         only = _stage_keys(job.stages[0], job_class)
-        return JobRecord(job.name, job.at, job_class or None, target, **only)
+        return JobRecord(job.name, job.at, job_class or None, target, None, class_target, **only)
     stages = tuple(
         StageRecord(stage.name, stage.after, stage.follows, **_stage_keys(stage, job_class))
         for stage in job.stages
     )
-    return JobRecord(job.name, job.at, job_class or None, target, stages)
+    return JobRecord(job.name, job.at, job_class or None, target, stages, class_target)
 
 
 def _stage_keys(stage: StageSpec, job_class: str) -> dict[str, Any]:

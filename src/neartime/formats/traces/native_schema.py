@@ -9,6 +9,7 @@ from neartime.model.limits import MAX_SLOTS_PER_NODE, MAX_TRACE_SECONDS
 
 _Seconds = Annotated[float, Meta(ge=0, le=MAX_TRACE_SECONDS)]
 _Bytes = Annotated[int, Meta(ge=0, le=2**62)]
+_Targets = str | float | tuple[str | float, ...] | None
 
 
 class _Strict(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -51,8 +52,9 @@ class JobRecord(TasksRecord):
     job: str | int
     at: _Seconds
     job_class: str | None = field(default=None, name="class")
-    target: str | float | tuple[str | float, ...] | None = None
+    target: _Targets = None
     stages: tuple[StageRecord, ...] | None = None
+    class_target: _Targets = None  # stands in where no file of the replay declares the class
 
 
 KEYS = [
