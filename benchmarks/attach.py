@@ -17,7 +17,7 @@ from benchmarks.pages import publish, table
 TASK_SECONDS = 0.05
 REPEATS = 3
 BULK_SECONDS = 3.0
-SMALL_JOBS = 7
+SMALL_JOBS = 5
 TINY_TASKS = 3_000
 
 

@@ -27,7 +27,7 @@ def slow_add(left, right, seconds):
 
 def _array(seconds, side=8):
     """Whole numbers, so that the order of additions changes nothing."""
-    chunk = 700 if seconds else 10
+    chunk = 500 if seconds else 10
     numbers = da.random.default_rng(0).integers(9, size=(side * chunk,) * 2, chunks=chunk)
     return _slow_blocks(numbers, seconds)
 
@@ -42,7 +42,7 @@ def _partition(number, seconds, rows):
     return slowly(pd.DataFrame(columns), seconds)
 
 
-def frame(seconds, partitions=40, rows=50_000):
+def frame(seconds, partitions=40, rows=20_000):
     partitions = partitions if seconds else partitions // 4
     meta = _partition(0, 0, 0)
     return dd.from_map(_partition, range(partitions), args=(seconds, rows), meta=meta)

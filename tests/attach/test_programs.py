@@ -1,7 +1,9 @@
 """What Dask promises its users still holds on a steered cluster."""
 
 import random
+from itertools import pairwise
 from operator import add, truediv
+from statistics import mean
 
 import dask
 import pytest
@@ -48,6 +50,29 @@ def test_a_graph_is_worked_through_depth_first(start, target):
     with neartime.target(target):
         assert level[0].compute() == sum(range(128))
     assert watch.most < 32  # breadth first would hold 128
+
+
+def test_a_worker_gets_one_short_task_ahead_and_urgent_work_passes_it(start):
+    client = start()
+    steering, scheduler = neartime.attach(client), client.cluster.scheduler
+    turnstile.release("quick")
+    until(lambda: is_short(client.submit(hold, "quick", pure=False), steering))
+    turnstile.started.clear()
+    bulk = client.map(hold, range(6))
+    until(lambda: names() and len(scheduler.queued) == 4)
+    with neartime.target("60s"):
+        client.submit(step, "urgent").result()
+    assert names()[1:] == ["urgent"]
+    assert len(scheduler.queued) == 4
+    turnstile.release_all()
+    wait(bulk)
+    rows = steering.runs()[-6:]
+    assert all(row["start"] >= before["end"] for before, row in pairwise(rows))
+
+
+def is_short(future, steering):
+    future.result()
+    return mean(row["end"] - row["start"] for row in steering.runs()) < 0.1
 
 
 def test_a_clients_priorities_order_its_tasks_across_jobs(start):

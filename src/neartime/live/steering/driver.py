@@ -64,7 +64,7 @@ class GraphDriver(Driver):
         """Hand every task back to Dask."""
         self.catch_up()
         for attempt in self._attempts.values():
-            self._leave_slot(attempt)
+            self._leave_slot(attempt, self._host.now())
         self._attempts.clear()
         self.sources.forget_all()
         self.book.abandon()
@@ -117,7 +117,7 @@ class GraphDriver(Driver):
     def seceded(self, ts: TaskState) -> None:
         """It has left its thread to another task, and runs on."""
         if ts in self._attempts:
-            self._leave_slot(self._attempts[ts])
+            self._leave_slot(self._attempts[ts], self._host.now())
             self._catch_up_soon()
 
     def copied(self, ts: TaskState, worker: WorkerState, held: bool) -> None:
@@ -249,11 +249,11 @@ class GraphDriver(Driver):
             self.gate.fail(attempt.ts, error)
 
     def _end(self, attempt: Attempt, startstops: list[dict[str, Any]]) -> None:
-        self._leave_slot(attempt)
+        now, route = self._host.now(), attempt.route
+        self._leave_slot(attempt, now)
         worker, entry = attempt.worker, self.book.entries.get(attempt.ts)
         if worker is None or entry is None:
             return
-        now, route = self._host.now(), attempt.route
         attempt.conclude(now, worker.address not in self._roster.scheduler.workers, startstops)
         self._metrics.count_attempt(route.level, attempt.outcome, route.fetched)
         if entry.job.subscriber is not None:
@@ -265,9 +265,9 @@ class GraphDriver(Driver):
             )  # fmt: skip
             entry.job.subscriber.tell(row)
 
-    def _leave_slot(self, attempt: Attempt) -> None:
+    def _leave_slot(self, attempt: Attempt, now: float) -> None:
         self._over.append(attempt)
-        self._overlap.left(attempt, self._host.now())
+        self._overlap.left(attempt, now)
         if attempt.worker is not None and attempt.seat_lends is not None:
             self._seats.count(attempt.worker.address, attempt.ts, attempt.seat_lends, -1)
             attempt.seat_lends = None
