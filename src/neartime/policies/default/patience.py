@@ -15,6 +15,7 @@ from neartime.policies.default.queues import Ticket
 
 _LEAST_COST: Final = 1.4  # per unit of time lost to distance
 _FULL_CLUSTER_COST: Final = 6.0  # on top, as the last slots fill
+_SMALLEST_POOL: Final = 10
 _BUSY_WORKER_COST: Final = 0.125
 _FOLLOWERS_WEIGHT: Final = 0.4
 _SHORT_QUEUE: Final = 2.0  # times the time lost to distance
@@ -53,10 +54,13 @@ def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
 def _cost_to_others(core: Core, ticket: Ticket, slowdown: float, duty: float) -> float:
     # Less urgent work doesn't count, as it can be paused or made to wait.
     full = min(1.0, core.shares.held_up_to(ticket.task.job.lane) / core.cluster.slots)
+    home, homes = ticket.homes[0], len(ticket.homes)
+    rack_slots = home.slots * (len(home.places[0].workers) if home.rack >= 0 else 1)
+    pool = max(_SMALLEST_POOL, min(rack_slots * homes, core.cluster.slots))
+    none_idle = math.pow(full, float(pool))  # the chance that a task finds its racks full
     # The worker's own tasks pile up for as long as it is away, unless they have other holders.
-    pile_up = duty * duty / (1.06 - duty) * slowdown * math.sqrt(slowdown) / len(ticket.homes)
-    fifth_power = full * full * full * full * full
-    return _FULL_CLUSTER_COST * fifth_power * fifth_power + _BUSY_WORKER_COST * pile_up
+    pile_up = duty * duty / (1.06 - duty) * slowdown * math.sqrt(slowdown) / (homes * homes)
+    return _FULL_CLUSTER_COST * none_idle + _BUSY_WORKER_COST * pile_up
 
 
 def _slowdown_from_home(task: Task, level: int) -> float:
