@@ -12,6 +12,7 @@ from neartime.formats.config.writer import by_level, class_keys, cluster_toml
 from neartime.formats.hostlist import fold_hosts
 from neartime.model.topology import Node, Topology
 from neartime.model.units import format_size
+from neartime.report.words import count
 
 
 @click.command()
@@ -74,7 +75,7 @@ def _describe(config: Config) -> Iterator[str]:
     topology = config.topology
     working, racks, zones = topology.working_nodes, topology.racks(), _zones(topology)
     counts = {"node": len(working), "rack": len(racks.keys() - {""}), "zone": len(zones)}
-    yield ", ".join(_counted(count, noun) for noun, count in counts.items() if count) or "No nodes"
+    yield ", ".join(count(n, noun) for noun, n in counts.items() if n) or "No nodes"
     rows = [(rack or "(no rack)", _hosts(names)) for rack, names in racks.items()]
     if resting := [node.name for node in topology.nodes if not node.in_service]:
         rows.append(("out of service", _hosts(resting)))
@@ -109,12 +110,8 @@ def _settings(config: Config, has_zones: bool) -> Iterator[tuple[str, str]]:
 
 
 def _resources(node: Node) -> str:
-    slots = _counted(node.slots, "slot") if node.slots else "default slots"
+    slots = count(node.slots, "slot") if node.slots else "default slots"
     return f"{slots}, {format_size(node.memory)}" if node.memory else slots
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _hosts(names: list[str]) -> str:
