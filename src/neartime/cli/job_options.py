@@ -13,7 +13,6 @@ import os
 import re
 import stat
 import sys
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -22,10 +21,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from neartime.cli.input_list import read_input_list
 from neartime.model.errors import InputError
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.limits import MAX_INPUT_LIST_BYTES, MAX_TASKS_PER_JOB
-from neartime.model.units import format_size
 
 if TYPE_CHECKING:
     from neartime.formats.config.jobs import JobRequest
@@ -144,7 +142,7 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
         _check_usage(jobs, files, null)
         if null or _reads_standard_input(jobs):
             table.pop("each", None)
-            table["items"] = _read_items(null)
+            table["items"] = read_input_list(null)
         return command(*arguments, jobs=jobs, **options)
 
     decorated = click.argument("files", nargs=-1)(with_jobs)
@@ -194,36 +192,6 @@ def _reads_standard_input(jobs: JobArguments) -> bool:
         return False
     mode = os.fstat(sys.stdin.fileno()).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
-
-
-def _read_items(null: bool) -> list[str]:
-    separators = [b"\0"] if null else [b"\n", b"\r"]
-    data, count = bytearray(), 0
-    while sys.stdin is not None and (piece := sys.stdin.buffer.read(1 << 20)):
-        data += piece
-        count += max(map(piece.count, separators))
-        if not null and b"\0" in piece:
-            raise InputError("standard input holds NUL characters; if they part the names, add -0")
-        if count > MAX_TASKS_PER_JOB or len(data) > MAX_INPUT_LIST_BYTES:
-            raise InputError(
-                f"standard input is past the limit of {MAX_TASKS_PER_JOB:,} inputs or"
-                f" {format_size(MAX_INPUT_LIST_BYTES)}"
-            )
-    if null:
-        items = os.fsdecode(bytes(data)).split("\0")
-    else:
-        # Names are bytes to the system, whatever the locale.
-        lines = bytes(data).removeprefix(BOM_UTF8).splitlines()
-        items = [_trimmed(os.fsdecode(line)) for line in lines]
-    if not any(items):
-        raise InputError("standard input names no input, so there is nothing to run")
-    return list(filter(None, items))
-
-
-def _trimmed(line: str) -> str:
-    """Without the blanks at its end, unless a file has just that name."""
-    trimmed = line.rstrip(" \t")
-    return line if trimmed != line and os.path.lexists(line) else trimmed
 
 
 def _as_flag(key: re.Match[str]) -> str:
