@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from neartime.formats.locations import Locations
-from neartime.model.errors import InputError
 from neartime.model.limits import MAX_COPIES
 from neartime.model.units import parse_rate
 from neartime.planning.advice import USUAL_COPIES, CapacityPlan, advise
 from neartime.planning.mix import TaskType
-from neartime.simulation.loading import File, Files, check_count, load_source
+from neartime.simulation.arguments import amount, check_count
+from neartime.simulation.loading import File, Files, load_source
 
 
 def plan_capacity(
@@ -31,9 +31,7 @@ def plan_capacity(
     `copies` is the most to suggest.
     """
     check_count("--copies", copies, MAX_COPIES, least=0)
-    offered = None if rate is None else parse_rate(rate)
-    if offered is not None and not 1e-9 <= offered <= 1e9:
-        raise InputError(f"--rate: expected from 1e-9/s to 1e9/s, but found {rate!r}")
+    offered = None if rate is None else amount("--rate", rate, parse_rate)
     source = load_source(
         scenario, cluster=cluster, trace=trace, locations=locations, workers=workers, slots=slots
     )

@@ -19,6 +19,7 @@ from neartime.model.limits import MAX_NODES, MAX_SLOTS_PER_NODE
 from neartime.model.topology import Node, flat_topology
 from neartime.model.units import parse_duration
 from neartime.model.work import JobSpec
+from neartime.simulation.arguments import check_count
 from neartime.simulation.clusters import racked_topology
 from neartime.simulation.replay import Replay, holders_in, split_by_length
 from neartime.simulation.scenario import Scenario
@@ -75,11 +76,6 @@ def load_source(
     source.listing = listing
     source.cluster_is_assumed = assumed
     return source
-
-
-def check_count(flag: str, count: int | None, most: int, least: int = 1) -> None:
-    if count is not None and not least <= count <= most:
-        raise InputError(f"{flag}: expected from {least} to {most:,}, but found {count}")
 
 
 def _load_replay(

@@ -18,12 +18,12 @@ from neartime.model.limits import MAX_CV, MAX_NODES, MAX_RUNS, MAX_TASKS_PER_JOB
 from neartime.model.units import parse_duration, parse_rate
 from neartime.policies.registry import DEFAULT_POLICY, load_policy
 from neartime.report.summary import Summary, merge
+from neartime.simulation.arguments import amount, as_list, check_count, check_seed
 from neartime.simulation.clusters import resized
 from neartime.simulation.demand import Demand, OutOfReach, measure_demand
-from neartime.simulation.loading import File, check_count, load_source
+from neartime.simulation.loading import File, load_source
 from neartime.simulation.runners import Runner, Trial, open_runner
 from neartime.simulation.source import Pace, Progress, Source
-from neartime.simulation.sweep import MAX_SEED, amount, as_list
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -131,7 +131,7 @@ class Sizing:
         seeds: int,
     ) -> None:
         check_count("--spare", spare, MAX_NODES, least=0)
-        check_count("--seed", seed, MAX_SEED, least=0)
+        check_seed(seed)
         check_count("--seeds", seeds, MAX_RUNS, least=2)
         load_policy(policy)
         if not any(terms.targets for terms in source.terms):
