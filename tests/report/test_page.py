@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from neartime.model.runlog import DONE, FAILED, PAUSED, UNFINISHED, RunLog
 from neartime.model.topology import Node
+from neartime.report.merging import merge
 from neartime.report.page.axes import latency_axis, time_axis
 from neartime.report.page.render import render_page
-from neartime.report.summary import merge, summarize
+from neartime.report.summary import summarize
 from tests.support.logs import add_job, add_stretch, log_of, terms
 
 WEB = terms("web", "p90 < 2s")

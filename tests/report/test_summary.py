@@ -14,7 +14,8 @@ from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, FAILED, LOST, PAUSED, REFUSED, UNFINISHED, RunLog
 from neartime.model.targets import Terms
 from neartime.model.topology import Node
-from neartime.report.summary import merge, summarize, to_json
+from neartime.report.merging import merge
+from neartime.report.summary import summarize, to_json
 from tests.support.logs import add_job, add_stretch, log_of, terms
 
 WEB = terms("web", "p90 < 2s")

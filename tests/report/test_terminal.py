@@ -3,7 +3,8 @@ import io
 from msgspec.structs import replace
 
 from neartime.model.runlog import FAILED, RunLog
-from neartime.report.summary import merge, summarize
+from neartime.report.merging import merge
+from neartime.report.summary import summarize
 from neartime.report.terminal import plain_text, print_summaries
 from tests.support.logs import log_of, terms
 

@@ -13,12 +13,12 @@ from neartime.model.runlog import DONE, FAILED, LOST, OUTCOME_NAMES, PAUSED, Run
 from neartime.model.topology import Node
 from neartime.report.classes import Classes, Measured
 from neartime.report.heat import heat_map
-from neartime.report.merging import merge, without_latencies
+from neartime.report.merging import without_latencies
 from neartime.report.time_went import time_went
 from neartime.report.timeline import timeline
 from neartime.report.values import ClassResult, Drawings, StageMemory, Summary
 
-__all__ = ["Summary", "merge", "summarize", "to_json"]
+__all__ = ["Summary", "summarize", "to_json"]
 
 LATE_JOBS_PER_TARGET: Final = 2_000
 
@@ -35,7 +35,7 @@ def summarize(
     stable: bool = True,
     now: float | None = None,
 ) -> Summary:
-    """Summarise a run. `merge` joins the summaries of several seeds.
+    """Summarise a run. `merging.merge` joins the summaries of several seeds.
 
     Args:
         nodes: the workers, with their racks and slots. Utilisation needs them.

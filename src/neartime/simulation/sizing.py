@@ -17,7 +17,8 @@ from neartime.model.errors import InputError
 from neartime.model.limits import MAX_CV, MAX_NODES, MAX_RUNS, MAX_TASKS_PER_JOB
 from neartime.model.units import parse_duration, parse_rate
 from neartime.policies.registry import DEFAULT_POLICY, load_policy
-from neartime.report.summary import Summary, merge
+from neartime.report.merging import merge
+from neartime.report.values import Summary
 from neartime.simulation.arguments import amount, as_list, check_count, check_seed
 from neartime.simulation.clusters import resized
 from neartime.simulation.demand import Demand, OutOfReach, measure_demand

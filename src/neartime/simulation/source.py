@@ -23,7 +23,8 @@ from neartime.model.work import JobSpec, Needs
 from neartime.planning.mix import TaskType
 from neartime.policies.registry import DEFAULT_POLICY, load_policy, wants_mix
 from neartime.report.merging import without_latencies
-from neartime.report.summary import Summary, summarize
+from neartime.report.summary import summarize
+from neartime.report.values import Summary
 from neartime.simulation.clusters import Atlas
 from neartime.simulation.engine import Engine
 from neartime.simulation.faults import inject

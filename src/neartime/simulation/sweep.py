@@ -11,7 +11,8 @@ from neartime.model.runlog import RunLog
 from neartime.model.units import parse_rate
 from neartime.model.work import JobSpec
 from neartime.policies.registry import DEFAULT_POLICY, load_policy
-from neartime.report.summary import Summary, merge
+from neartime.report.merging import merge
+from neartime.report.values import Summary
 from neartime.simulation.arguments import (
     Amounts,
     amounts,
