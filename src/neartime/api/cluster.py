@@ -32,7 +32,7 @@ from neartime.live.session import Session
 from neartime.live.submission import Submission
 from neartime.live.threads import Threads
 from neartime.model.errors import InputError, suggest
-from neartime.model.limits import MAX_STAGES_PER_JOB
+from neartime.model.limits import MAX_STAGES_PER_JOB, TOO_MANY_STAGES
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.topology import Node
 from neartime.model.work import JobSpec
@@ -207,7 +207,7 @@ def _pack_stages(last: list[Stage[Any]], terms: Terms) -> dict[Stage[Any], Tasks
             parents[stage] = stage.parents
             last += stage.parents
     if len(parents) > MAX_STAGES_PER_JOB:
-        raise InputError(f"the job has more than the limit of {MAX_STAGES_PER_JOB:,} stages")
+        raise InputError(TOO_MANY_STAGES)
     order = list(TopologicalSorter(parents).static_order())
     check_known_sizes(order)
     packed: dict[Stage[Any], Tasks] = {}

@@ -7,14 +7,14 @@ from typing import Any, Final
 
 from neartime.api.stages import Stage
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_TASKS_PER_JOB
+from neartime.model.limits import MAX_TASKS_PER_JOB, TOO_MANY_TASKS
 
 _UNCHANGING: Final = frozenset({int, float, str})
 
 
 def check_tasks(count: int) -> None:
     if count > MAX_TASKS_PER_JOB:
-        raise InputError(f"the job has more than the limit of {MAX_TASKS_PER_JOB:,} tasks")
+        raise InputError(TOO_MANY_TASKS)
 
 
 def check_known_sizes(order: Sequence[Stage[Any]]) -> None:

@@ -8,6 +8,8 @@ MAX_TASKS_PER_JOB: Final = 10_000_000
 MAX_STAGES_PER_JOB: Final = 100_000
 MAX_RETRIES: Final = 1_000
 MAX_REHEARSAL_NODES: Final = 1_000  # which all run in one process
+TOO_MANY_TASKS = f"the job has more than the limit of {MAX_TASKS_PER_JOB:,} tasks"
+TOO_MANY_STAGES = f"the job has more than the limit of {MAX_STAGES_PER_JOB:,} stages"
 
 # Files that are read.
 MAX_NAME_LENGTH: Final = 255  # of a node or a rack

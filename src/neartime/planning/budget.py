@@ -9,7 +9,12 @@ from msgspec import Struct
 
 from neartime.model.columns import Floats
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_CV, MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
+from neartime.model.limits import (
+    MAX_CV,
+    MAX_STAGES_PER_JOB,
+    MAX_TASKS_PER_JOB,
+    TOO_MANY_STAGES,
+)
 from neartime.model.outline import longest_after, longest_before, longest_path
 from neartime.model.targets import Target, parse_targets
 from neartime.model.units import parse_duration
@@ -136,7 +141,7 @@ def plan_budget(
 def _graph(stages: Sequence[Stage]) -> tuple[list[Stage], Graph]:
     by_name = {stage.name: stage for stage in stages}
     if len(stages) > MAX_STAGES_PER_JOB:
-        raise InputError(f"{len(stages):,} stages are past the limit of {MAX_STAGES_PER_JOB:,}")
+        raise InputError(TOO_MANY_STAGES)
     if len(by_name) < len(stages):
         repeated = next(stage.name for stage in stages if by_name[stage.name] is not stage)
         raise InputError(f"two stages are named {repeated!r}")

@@ -13,7 +13,7 @@ from neartime.formats.config.scenario import Bursts, ScenarioTables, Stage, Task
 from neartime.formats.samples import read_samples
 from neartime.model.columns import Array
 from neartime.model.errors import InputError, suggest
-from neartime.model.limits import MAX_TASKS_PER_JOB
+from neartime.model.limits import MAX_TASKS_PER_JOB, TOO_MANY_TASKS
 from neartime.model.targets import Terms
 from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec, dependency_order
 from neartime.simulation.draws import Work
@@ -104,7 +104,7 @@ def job_model(config: Config, tables: ScenarioTables, index: int) -> JobModel:
         stage_key = (*key, "stage", number)
         stages[name] = _stage_model(config, tables, table.stage[number], stage_key, stages)
     if sum(max(stage.fan_outs) for stage in stages.values()) > MAX_TASKS_PER_JOB:
-        raise config.error(key, f"a job has more than the limit of {MAX_TASKS_PER_JOB:,} tasks")
+        raise config.error(key, TOO_MANY_TASKS)
     return JobModel(terms, tuple(stages.values()), table.bursts)
 
 

@@ -11,7 +11,13 @@ from neartime.formats.config.fields import Duration, Level, Size, Slots, Table, 
 from neartime.formats.config.load import Config
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.limits import MAX_RETRIES, MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
+from neartime.model.limits import (
+    MAX_RETRIES,
+    MAX_STAGES_PER_JOB,
+    MAX_TASKS_PER_JOB,
+    TOO_MANY_STAGES,
+    TOO_MANY_TASKS,
+)
 from neartime.model.targets import Terms
 from neartime.model.work import dependency_order
 
@@ -50,7 +56,7 @@ def _placeholder(name: str) -> str:
 def _few_enough(stages: object) -> object:
     """Pydantic's own `max_length` would first take seconds to validate that many."""
     if isinstance(stages, list) and len(stages) > MAX_STAGES_PER_JOB:
-        raise InputError(f"more than the limit of {MAX_STAGES_PER_JOB:,} stages in a job")
+        raise InputError(TOO_MANY_STAGES)
     return stages
 
 
@@ -195,7 +201,7 @@ class JobTable(_Settings, _Tasks):
             parents[stage.name] = stage.parents
         dependency_order(parents)
         if sum(stage.count or len(stage.items or ()) for stage in self.stage) > MAX_TASKS_PER_JOB:
-            raise InputError(f"more than the limit of {MAX_TASKS_PER_JOB:,} tasks in a job")
+            raise InputError(TOO_MANY_TASKS)
         return self
 
 

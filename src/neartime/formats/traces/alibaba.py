@@ -9,9 +9,15 @@ from msgspec import Struct
 
 from neartime.formats.delimited import read_rows
 from neartime.formats.traces.alike import repeated
-from neartime.formats.traces.reading import TOO_MANY_STAGES, TOO_MANY_TASKS, Reading, check_parents
+from neartime.formats.traces.reading import Reading, check_parents
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
+from neartime.model.limits import (
+    MAX_STAGES_PER_JOB,
+    MAX_TASKS_PER_JOB,
+    MAX_TRACE_SECONDS,
+    TOO_MANY_STAGES,
+    TOO_MANY_TASKS,
+)
 from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
 
 _COLUMNS = (

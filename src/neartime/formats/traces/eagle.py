@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
-from neartime.formats.traces.reading import ONLY_STAGE, TOO_MANY_TASKS, Reading
-from neartime.model.limits import MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
+from neartime.formats.traces.reading import ONLY_STAGE, Reading
+from neartime.model.limits import (
+    MAX_TASKS_PER_JOB,
+    MAX_TRACE_SECONDS,
+    TOO_MANY_TASKS,
+)
 from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
 
 

@@ -21,10 +21,10 @@ from neartime.formats.traces.native_schema import (
     TasksRecord,
     default_kind,
 )
-from neartime.formats.traces.reading import ONLY_STAGE, TOO_MANY_STAGES, Reading, check_parents
+from neartime.formats.traces.reading import ONLY_STAGE, Reading, check_parents
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
-from neartime.model.limits import MAX_STAGES_PER_JOB
+from neartime.model.limits import MAX_STAGES_PER_JOB, TOO_MANY_STAGES
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.units import parse_size
 from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec

@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from neartime.formats.remarks import Remarks
 from neartime.formats.source import Source
 from neartime.formats.traces.placement import Placement
-from neartime.model.limits import MAX_STAGES_PER_JOB, MAX_TASKS_PER_JOB
 from neartime.model.targets import Terms
 from neartime.model.topology import Topology
 from neartime.model.work import dependency_order
 
 ONLY_STAGE = "main"  # the name of the stage of a job that has just one
-TOO_MANY_TASKS = f"the job has more than the limit of {MAX_TASKS_PER_JOB:,} tasks"
-TOO_MANY_STAGES = f"the job has more than the limit of {MAX_STAGES_PER_JOB:,} stages"
 
 
 def check_parents(parents: dict[str, tuple[str, ...]]) -> None:

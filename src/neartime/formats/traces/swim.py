@@ -6,8 +6,12 @@ from math import ceil
 
 from neartime.formats.delimited import is_total, read_rows
 from neartime.formats.traces.alike import Alike, BlockReads, repeated
-from neartime.formats.traces.reading import TOO_MANY_TASKS, Reading
-from neartime.model.limits import MAX_TASKS_PER_JOB, MAX_TRACE_SECONDS
+from neartime.formats.traces.reading import Reading
+from neartime.model.limits import (
+    MAX_TASKS_PER_JOB,
+    MAX_TRACE_SECONDS,
+    TOO_MANY_TASKS,
+)
 from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
 
 # The model that makes tasks of bytes. docs/traces.md states it.

@@ -8,9 +8,14 @@ from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 
 from neartime.formats.decoding import JSON_ERRORS, describe_json_error
-from neartime.formats.traces.reading import TOO_MANY_STAGES, Reading, check_parents
+from neartime.formats.traces.reading import Reading, check_parents
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_JSON_BYTES, MAX_STAGES_PER_JOB, MAX_TRACE_SECONDS
+from neartime.model.limits import (
+    MAX_JSON_BYTES,
+    MAX_STAGES_PER_JOB,
+    MAX_TRACE_SECONDS,
+    TOO_MANY_STAGES,
+)
 from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec
 
 _SIGNS = re.compile(r'"workflow"\s*:\s*\{|"schemaVersion"\s*:')
