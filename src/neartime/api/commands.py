@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 
 from neartime.api.handles import Handle
 from neartime.api.sizes import check_tasks
-from neartime.formats.config.jobs import ONLY_STAGE, JobRequest, JobTable
+from neartime.formats.config.jobs import JobRequest, JobTable
 from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.freshness import left_folder
 from neartime.live.commands.holders import await_holders
@@ -21,6 +21,7 @@ from neartime.live.session import Session
 from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
 from neartime.model.targets import Terms
+from neartime.model.work import ONLY_STAGE
 
 _Name = str | os.PathLike[str]
 _STDERR_SHOWN = 1000

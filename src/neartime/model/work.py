@@ -9,6 +9,8 @@ from neartime.model.errors import InputError, suggest
 from neartime.model.levels import REMOTE
 from neartime.model.targets import BEST_EFFORT, Terms
 
+ONLY_STAGE = "main"  # the name of the stage of a job that has just one
+
 
 class Input(Struct, frozen=True, gc=False):
     """Data that a task reads. With no holders it is local everywhere."""

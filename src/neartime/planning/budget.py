@@ -18,7 +18,7 @@ from neartime.model.limits import (
 from neartime.model.outline import longest_after, longest_before, longest_path
 from neartime.model.targets import Target, parse_targets
 from neartime.model.units import parse_duration
-from neartime.model.work import dependency_order
+from neartime.model.work import ONLY_STAGE, dependency_order
 from neartime.planning.shapes import ForkTail, Measured, Shape, samples_needed
 from neartime.planning.tails import Graph, job_times
 
@@ -28,7 +28,7 @@ Targets = str | float | Iterable[str | float]
 class Stage(Struct, frozen=True):
     """What is known of a stage's tasks on an idle cluster."""
 
-    name: str = "main"
+    name: str = ONLY_STAGE
     tasks: int = 1
     work: str | float | None = None  # a task's mean time; by default that of the samples
     cv: float = 1.0  # standard deviation over mean, for the closed form
@@ -79,7 +79,7 @@ def plan_budget(
     targets = parse_targets(target)
     if not targets:
         raise InputError("a budget needs a target, such as 'p99 < 1s'")
-    ordered, graph = _graph(stages or [Stage("main", tasks, work, cv, samples)])
+    ordered, graph = _graph(stages or [Stage(ONLY_STAGE, tasks, work, cv, samples)])
     known = [_work(stage, shape) for stage, shape in zip(ordered, graph.shapes, strict=True)]
     guess = float(np.mean([work for work in known if work is not None] or [1.0]))
     works = np.array([guess if work is None else work for work in known])

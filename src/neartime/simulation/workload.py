@@ -15,7 +15,15 @@ from neartime.model.columns import Array
 from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_TASKS_PER_JOB, TOO_MANY_TASKS
 from neartime.model.targets import Terms
-from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec, dependency_order
+from neartime.model.work import (
+    ONLY_STAGE,
+    Input,
+    JobSpec,
+    Needs,
+    StageSpec,
+    TaskSpec,
+    dependency_order,
+)
 from neartime.simulation.draws import Work
 
 # Given a data set's name and a count, the inputs of that many tasks.
@@ -111,7 +119,7 @@ def job_model(config: Config, tables: ScenarioTables, index: int) -> JobModel:
 def _stage_model(
     config: Config, tables: ScenarioTables, table: Tasks, key: Key, earlier: dict[str, StageModel]
 ) -> StageModel:
-    name, after, follows = "main", tuple[str, ...](), ""
+    name, after, follows = ONLY_STAGE, tuple[str, ...](), ""
     if isinstance(table, Stage):
         name, after, follows = table.name, tuple(table.after), table.follows or ""
     fan_outs = tuple(table.tasks) if isinstance(table.tasks, list) else (table.tasks,)

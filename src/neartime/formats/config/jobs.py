@@ -19,11 +19,10 @@ from neartime.model.limits import (
     TOO_MANY_TASKS,
 )
 from neartime.model.targets import Terms
-from neartime.model.work import dependency_order
+from neartime.model.work import ONLY_STAGE, dependency_order
 
 _Entries = TypeVar("_Entries")
 
-ONLY_STAGE = "main"
 BUILT_IN_PLACEHOLDERS = ("inputs", "slots", "index")
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from neartime.formats.traces.reading import ONLY_STAGE, Reading
+from neartime.formats.traces.reading import Reading
 from neartime.model.limits import (
     MAX_TASKS_PER_JOB,
     MAX_TRACE_SECONDS,
     TOO_MANY_TASKS,
 )
-from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
+from neartime.model.work import ONLY_STAGE, JobSpec, Needs, StageSpec, TaskSpec
 
 
 def recognises(line: str) -> bool:

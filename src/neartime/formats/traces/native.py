@@ -21,13 +21,13 @@ from neartime.formats.traces.native_schema import (
     TasksRecord,
     default_kind,
 )
-from neartime.formats.traces.reading import ONLY_STAGE, Reading, check_parents
+from neartime.formats.traces.reading import Reading, check_parents
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LEVEL_NAMES
 from neartime.model.limits import MAX_STAGES_PER_JOB, TOO_MANY_STAGES
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.units import parse_size
-from neartime.model.work import Input, JobSpec, Needs, StageSpec, TaskSpec
+from neartime.model.work import ONLY_STAGE, Input, JobSpec, Needs, StageSpec, TaskSpec
 
 
 def read(reading: Reading) -> Iterator[JobSpec]:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from neartime.formats.traces.reading import ONLY_STAGE
 from neartime.model.limits import MAX_SLOTS_PER_NODE, MAX_TRACE_SECONDS
+from neartime.model.work import ONLY_STAGE
 
 _Seconds = Annotated[float, Meta(ge=0, le=MAX_TRACE_SECONDS)]
 _Bytes = Annotated[int, Meta(ge=0, le=2**62)]

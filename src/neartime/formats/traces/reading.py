@@ -10,8 +10,6 @@ from neartime.model.targets import Terms
 from neartime.model.topology import Topology
 from neartime.model.work import dependency_order
 
-ONLY_STAGE = "main"  # the name of the stage of a job that has just one
-
 
 def check_parents(parents: dict[str, tuple[str, ...]]) -> None:
     """Refuse unknown stages and cycles, quickly if the stages are listed in order."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from neartime.formats.traces.alike import repeated
-from neartime.formats.traces.reading import ONLY_STAGE, Reading
+from neartime.formats.traces.reading import Reading
 from neartime.model.limits import (
     MAX_TASKS_PER_JOB,
     MAX_TRACE_SECONDS,
     TOO_MANY_TASKS,
 )
-from neartime.model.work import JobSpec, Needs, StageSpec, TaskSpec
+from neartime.model.work import ONLY_STAGE, JobSpec, Needs, StageSpec, TaskSpec
 
 _FIELDS = 18
 _JOB, _SUBMIT, _RUN, _PROCESSORS, _ASKED_PROCESSORS, _ASKED_TIME = 0, 1, 3, 4, 7, 8
