@@ -1,6 +1,6 @@
 """Jobs as the scheduler sees them, live or simulated: stages of tasks that read inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
@@ -56,6 +56,16 @@ class JobSpec(Struct, frozen=True, gc=False):
     stages: tuple[StageSpec, ...]
     at: float = 0.0
     terms: Terms = BEST_EFFORT
+
+
+def parents_by_name(stages: Iterable[tuple[str, tuple[str, ...]]]) -> dict[str, tuple[str, ...]]:
+    """From each stage's name and parents. Refuses two stages of one name."""
+    by_name: dict[str, tuple[str, ...]] = {}
+    for name, parents in stages:
+        if name in by_name:
+            raise InputError(f"two stages are named {name!r}")
+        by_name[name] = parents
+    return by_name
 
 
 def dependency_order(parents: dict[str, tuple[str, ...]]) -> list[str]:

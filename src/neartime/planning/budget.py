@@ -18,7 +18,7 @@ from neartime.model.limits import (
 from neartime.model.outline import longest_after, longest_before, longest_path
 from neartime.model.targets import Target, parse_targets
 from neartime.model.units import parse_duration
-from neartime.model.work import ONLY_STAGE, dependency_order
+from neartime.model.work import ONLY_STAGE, dependency_order, parents_by_name
 from neartime.planning.shapes import ForkTail, Measured, Shape, samples_needed
 from neartime.planning.tails import Graph, job_times
 
@@ -142,13 +142,10 @@ def _graph(stages: Sequence[Stage]) -> tuple[list[Stage], Graph]:
     by_name = {stage.name: stage for stage in stages}
     if len(stages) > MAX_STAGES_PER_JOB:
         raise InputError(TOO_MANY_STAGES)
-    if len(by_name) < len(stages):
-        repeated = next(stage.name for stage in stages if by_name[stage.name] is not stage)
-        raise InputError(f"two stages are named {repeated!r}")
-    parents = {
-        stage.name: (stage.after,) if isinstance(stage.after, str) else tuple(stage.after)
+    parents = parents_by_name(
+        (stage.name, (stage.after,) if isinstance(stage.after, str) else tuple(stage.after))
         for stage in stages
-    }
+    )
     positions = {name: position for position, name in enumerate(dependency_order(parents))}
     ordered = [by_name[name] for name in positions]
     graph = Graph([], [stage.tasks for stage in ordered], [])

@@ -23,6 +23,7 @@ from neartime.model.work import (
     StageSpec,
     TaskSpec,
     dependency_order,
+    parents_by_name,
 )
 from neartime.simulation.draws import Work
 
@@ -99,11 +100,7 @@ def job_model(config: Config, tables: ScenarioTables, index: int) -> JobModel:
 
     numbers = {stage.name: number for number, stage in enumerate(table.stage)}
     try:
-        if len(numbers) < len(table.stage):
-            raise InputError("two stages have the same name; give each its own")
-        order = dependency_order(
-            {s.name: (*s.after, *([s.follows] if s.follows else [])) for s in table.stage}
-        )
+        order = dependency_order(parents_by_name((s.name, s.parents) for s in table.stage))
     except InputError as error:
         raise config.error(key, error) from None
     stages: dict[str, StageModel] = {}

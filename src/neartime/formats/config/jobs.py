@@ -19,7 +19,7 @@ from neartime.model.limits import (
     TOO_MANY_TASKS,
 )
 from neartime.model.targets import Terms
-from neartime.model.work import ONLY_STAGE, dependency_order
+from neartime.model.work import ONLY_STAGE, dependency_order, parents_by_name
 
 _Entries = TypeVar("_Entries")
 
@@ -193,12 +193,7 @@ class JobTable(_Settings, _Tasks):
             self._check_tasks()
         elif misplaced := self.model_fields_set & _Tasks.model_fields.keys():
             raise InputError(f"a job with stages has {min(misplaced)} in each [[job.stage]]")
-        parents: dict[str, tuple[str, ...]] = {}
-        for stage in self.stages:
-            if stage.name in parents:
-                raise InputError(f"two stages are named {stage.name!r}")
-            parents[stage.name] = stage.parents
-        dependency_order(parents)
+        dependency_order(parents_by_name((stage.name, stage.parents) for stage in self.stages))
         if sum(stage.count or len(stage.items or ()) for stage in self.stage) > MAX_TASKS_PER_JOB:
             raise InputError(TOO_MANY_TASKS)
         return self

@@ -131,6 +131,10 @@ class Stage(Tasks):
     after: list[Text] = Field(default_factory=list)
     follows: Text | None = None
 
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return (*self.after, self.follows) if self.follows else tuple(self.after)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._exclusive("follows", "tasks")

@@ -27,7 +27,15 @@ from neartime.model.levels import LEVEL_NAMES
 from neartime.model.limits import MAX_STAGES_PER_JOB, TOO_MANY_STAGES
 from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
 from neartime.model.units import parse_size
-from neartime.model.work import ONLY_STAGE, Input, JobSpec, Needs, StageSpec, TaskSpec
+from neartime.model.work import (
+    ONLY_STAGE,
+    Input,
+    JobSpec,
+    Needs,
+    StageSpec,
+    TaskSpec,
+    parents_by_name,
+)
 
 
 def read(reading: Reading) -> Iterator[JobSpec]:
@@ -135,12 +143,8 @@ def _make_needs(
 
 
 def _check_links(stages: tuple[StageSpec, ...]) -> None:
-    sizes: dict[str, int] = {}
-    for stage in stages:
-        if stage.name in sizes:
-            raise InputError(f"two stages are named {stage.name!r}")
-        sizes[stage.name] = len(stage.tasks)
-    check_parents({stage.name: stage.parents for stage in stages})
+    check_parents(parents_by_name((stage.name, stage.parents) for stage in stages))
+    sizes = {stage.name: len(stage.tasks) for stage in stages}
     for stage in stages:
         if stage.follows and sizes[stage.follows] != len(stage.tasks):
             raise InputError(f"stage {stage.name!r} needs as many tasks as the stage it follows")
