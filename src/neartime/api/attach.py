@@ -5,7 +5,7 @@ import csv
 import io
 import threading
 import warnings
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -21,7 +21,7 @@ from neartime.live.steering import attachment, blocks
 from neartime.live.steering.labels import Label
 from neartime.live.steering.news import MAX_JOBS_EXPLAINED, Journal
 from neartime.model.errors import InputError
-from neartime.model.targets import parse_targets
+from neartime.model.targets import WrittenTargets, parse_targets
 from neartime.model.topology import Node
 from neartime.report.explain import JobStory
 from neartime.report.summary import summarize
@@ -173,7 +173,7 @@ def detach(client: Client) -> None:
 
 
 def target(
-    target: str | float | Iterable[str | float] | None = None,
+    target: WrittenTargets = None,
     *,
     job_class: str | None = None,
     name: str | None = None,

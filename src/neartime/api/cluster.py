@@ -33,15 +33,13 @@ from neartime.live.submission import Submission
 from neartime.live.threads import Threads
 from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_STAGES_PER_JOB, TOO_MANY_STAGES
-from neartime.model.targets import BEST_EFFORT, Terms, parse_targets
+from neartime.model.targets import BEST_EFFORT, Terms, WrittenTargets, parse_targets
 from neartime.model.topology import Node
 from neartime.model.work import JobSpec
 from neartime.report.summary import summarize
 from neartime.report.values import Summary
 
 _T = TypeVar("_T")
-
-Targets = str | float | Iterable[str | float] | None
 
 
 class Cluster:
@@ -81,7 +79,7 @@ class Cluster:
         function: Callable[..., _T],
         /,
         *iterables: Iterable[Any],
-        target: Targets = None,
+        target: WrittenTargets = None,
         job_class: str | None = None,
         name: str | None = None,
         **keywords: Any,
@@ -107,7 +105,7 @@ class Cluster:
         self,
         stage: Stage[_T],
         *others: Stage[Any],
-        target: Targets = None,
+        target: WrittenTargets = None,
         job_class: str | None = None,
         name: str | None = None,
     ) -> Job[_T]:
@@ -124,7 +122,7 @@ class Cluster:
     def commands(
         self,
         *stages: Command,
-        target: Targets = None,
+        target: WrittenTargets = None,
         job_class: str | None = None,
         name: str = "commands",
         folder: str | Path = ".",
@@ -152,7 +150,7 @@ class Cluster:
         return found
 
     def executor(
-        self, *, target: Targets = None, job_class: str | None = None, **options: Any
+        self, *, target: WrittenTargets = None, job_class: str | None = None, **options: Any
     ) -> Executor:
         """An executor whose every call has this target and these `Options`."""
         for key in options.keys() - Options.__struct_fields__:
@@ -190,7 +188,7 @@ class Cluster:
         self._unfinished.add(submission.ended)
         submission.ended.add_done_callback(self._unfinished.discard)
 
-    def _terms(self, target: Targets, job_class: str | None) -> Terms:
+    def _terms(self, target: WrittenTargets, job_class: str | None) -> Terms:
         if job_class is not None and job_class not in self._classes:
             hint = suggest(job_class, self._classes)
             raise InputError(f"the cluster file has no class {job_class!r}. {hint}")

@@ -13,6 +13,8 @@ from neartime.model.units import parse_duration
 
 _PERCENTILE = re.compile(r"\s*p\s*([0-9]{1,3}(?:\.[0-9]{1,9})?)\s*(?:<=?|≤)(.*)", re.IGNORECASE)
 
+WrittenTargets = str | float | Iterable[str | float] | None  # none, one or several
+
 
 class Target(Struct, frozen=True):
     """`percentile` percent of jobs end within `seconds` of submission. At 100 it is a deadline."""
@@ -47,8 +49,7 @@ def parse_target(value: str | float) -> Target:
     return Target(seconds, percentile)
 
 
-def parse_targets(values: str | float | Iterable[str | float] | None) -> tuple[Target, ...]:
-    """Read none, one or several targets."""
+def parse_targets(values: WrittenTargets) -> tuple[Target, ...]:
     if values is None:
         return ()
     if isinstance(values, str | int | float):

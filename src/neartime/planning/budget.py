@@ -1,7 +1,7 @@
 """From a job's targets to what each of its tasks may take."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -16,13 +16,11 @@ from neartime.model.limits import (
     TOO_MANY_STAGES,
 )
 from neartime.model.outline import longest_after, longest_before, longest_path
-from neartime.model.targets import Target, parse_targets
+from neartime.model.targets import Target, WrittenTargets, parse_targets
 from neartime.model.units import parse_duration
 from neartime.model.work import ONLY_STAGE, dependency_order, parents_by_name
 from neartime.planning.shapes import ForkTail, Measured, Shape, samples_needed
 from neartime.planning.tails import Graph, job_times
-
-Targets = str | float | Iterable[str | float]
 
 
 class Stage(Struct, frozen=True):
@@ -67,7 +65,7 @@ class Budget(Struct, frozen=True):
 
 
 def plan_budget(
-    target: Targets,
+    target: WrittenTargets,
     tasks: int = 1,
     *,
     cv: float = 1.0,
