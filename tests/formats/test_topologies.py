@@ -33,6 +33,11 @@ def test_slurm_keys_ignore_case_and_lines_continue(save):
     assert load_config([save(text)]).topology.racks() == {"A": ["n1", "n2"], "B": ["n3"]}
 
 
+def test_a_note_spells_out_control_codes_in_a_switch_name(save):
+    (note,) = load_config([save("SwitchName=a Nodes=n1\nSwitchName=b\x1b[2J Nodes=n1")]).notes
+    assert note.isprintable() and r"b\x1b[2J" in note
+
+
 def test_a_fat_tree_has_no_zones(save):
     text = "".join(
         f"SwitchName=leaf{n} Nodes=n{n}\nSwitchName=top{n} Switches=leaf[1-2]\n" for n in (1, 2)

@@ -48,7 +48,8 @@ class Layout:
 
     def note(self, source: Source, nodes: Collection[str], what: str) -> None:
         more = f" and {len(nodes) - _NAMED_IN_A_NOTE:,} more" * (len(nodes) > _NAMED_IN_A_NOTE)
-        named = ", ".join(islice(nodes, _NAMED_IN_A_NOTE))
+        first = islice(nodes, _NAMED_IN_A_NOTE)
+        named = ", ".join(name if name.isprintable() else repr(name) for name in first)
         self.notes.append(f"{source.path}: {named}{more}: {what}")
 
     def add_aliases(self, name: str, aliases: Iterable[str]) -> None:
