@@ -1,7 +1,6 @@
 import re
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -13,8 +12,9 @@ from neartime.live.files.patterns import Pattern
 from neartime.model import limits
 from neartime.model.units import format_size
 from tests.support.oversized_jobs import OVERSIZED_JOBS, refusal
+from tests.support.places import ROOT
 
-PAGE = Path(__file__).parents[2] / "docs" / "guarantees.md"
+PAGE = ROOT / "docs" / "guarantees.md"
 SYNTAX = [
     *"*?[]!^-\\/.{}'\"`$()#<\n\t a0é\udc80",
     "**",
