@@ -74,7 +74,9 @@ class _Converter:
             tasks = self._tasks(job)
             stage = StageSpec(ONLY_STAGE, tasks, self._needs_of(job, terms.job_class))
             return JobSpec(str(job.job), (stage,), job.at, terms)
-        if job != JobRecord(job.job, job.at, job.job_class, job.target, job.stages, job.class_target):
+        if job != JobRecord(
+            job.job, job.at, job.job_class, job.target, job.stages, job.class_target
+        ):
             raise InputError("a job with stages gives its tasks, and their needs, in each stage")
         if len(job.stages) > MAX_STAGES_PER_JOB:
             raise InputError(TOO_MANY_STAGES)
