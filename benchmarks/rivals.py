@@ -1,8 +1,9 @@
 """What the comparisons of locality policies share."""
 
 import math
+from statistics import fmean
 
-import neartime
+from neartime.simulation.loading import load_source
 
 # Seconds before a job leaves its holders, then before it leaves their racks. Tasks last 1 s.
 _WAITS = [
@@ -30,6 +31,11 @@ def cluster_tables(racks, per_rack, slots, rack_speed, remote_speed):
 
 def mean_times(scenario, policies, load, seeds=1):
     """Mean completion time by policy; infinite where it is unstable."""
-    results = neartime.simulate(scenario, policy=policies, load=load, seeds=seeds)
-    means = [next(iter(result.classes.values())).mean for result in results]
-    return {policy: mean or math.inf for policy, mean in zip(policies, means, strict=True)}
+    source = load_source(scenario)
+    pace = source.pace(load)
+
+    def mean(policy, seed):
+        (only_class,) = source.run(policy, pace, seed).summary.classes.values()
+        return only_class.mean or math.inf
+
+    return {policy: fmean(mean(policy, seed) for seed in range(seeds)) for policy in policies}
