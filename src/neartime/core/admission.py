@@ -9,13 +9,13 @@ sheds a job.
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Final
 
 from neartime.core.accounts import USABLE_SHARE, Account
 from neartime.core.backlog import Backlog, Claim
 from neartime.core.durations import History, task_share, unit
 from neartime.core.forecast import Forecast
+from neartime.core.shares import lane_rank
 from neartime.core.state import Job, Task
 from neartime.model.outline import Step
 from neartime.model.reasons import NO_TARGET, Promise, Verdict
@@ -57,7 +57,7 @@ class Admission:
             return _UNJUDGED
         slots = self.core.cluster.slots
         limit = job.terms.limit
-        own = self._account(math.frexp(limit)[1])
+        own = self._account(lane_rank(limit))
         for account in self.accounts:
             account.age(self.core.now, slots)
         forecast = Forecast(job, self.history, max(slots, 1))

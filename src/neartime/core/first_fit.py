@@ -6,7 +6,8 @@ from collections import deque
 from typing import TYPE_CHECKING, Final
 
 from neartime.core.policy import Policy
-from neartime.core.state import WAITING, Task, Worker
+from neartime.core.queues import first_waiting
+from neartime.core.state import Task, Worker
 from neartime.model.levels import REMOTE
 
 if TYPE_CHECKING:
@@ -54,10 +55,9 @@ class FirstFit(Policy):
     def _oldest_that_fits(self, worker: Worker) -> Task | None:
         oldest: Task | None = None
         for shape, queue in list(self.queues.items()):
-            while queue and queue[0].state != WAITING:
-                queue.popleft()
-            if not queue:
+            head = first_waiting(queue)
+            if head is None:
                 del self.queues[shape]
-            elif queue[0].fits(worker) and (oldest is None or queue[0].arrived < oldest.arrived):
-                oldest = queue[0]
+            elif head.fits(worker) and (oldest is None or head.arrived < oldest.arrived):
+                oldest = head
         return oldest

@@ -5,7 +5,7 @@ from typing import Final
 from neartime.core.cluster import Cluster
 from neartime.core.state import NEVER, Part, Task, Worker
 from neartime.model.levels import LOCAL, REMOTE
-from neartime.model.units import format_size
+from neartime.model.units import format_room
 from neartime.model.work import Input
 
 # Workers whose slowdown is this close to the best count as homes too.
@@ -111,8 +111,8 @@ class Replicas:
         if task.slots <= best.slots and task.memory <= best.memory:
             return f"only {best.name} could run it, and that is the node to avoid"
         scope = "" if len(near) == len(workers) else " near enough to its input"
-        asked = _room(task.slots, task.memory)
-        offered = _room(best.slots, best.memory if task.memory and best.node.memory else 0)
+        asked = format_room(task.slots, task.memory)
+        offered = format_room(best.slots, best.memory if task.memory and best.node.memory else 0)
         return f"it needs {asked}, and the best offer{scope} is {offered} on {best.name}"
 
     def _weigh(self, task: Task) -> bool:
@@ -173,8 +173,3 @@ def _fastest(task: Task, workers: list[Worker]) -> list[Worker]:
     for worker in workers:
         best = min(best, task.slowdown_at(worker))
     return [worker for worker in workers if task.slowdown_at(worker) <= best * _AS_GOOD]
-
-
-def _room(slots: int, memory: int) -> str:
-    counted = "1 slot" if slots == 1 else f"{slots} slots"
-    return f"{counted} and {format_size(memory)}" if memory else counted

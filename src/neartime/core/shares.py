@@ -8,6 +8,11 @@ from neartime.core.state import NEVER, Job, Lane, Owner, Task
 BEST_EFFORT_RANK: Final = 1 << 20
 
 
+def lane_rank(limit: float) -> int:
+    """Targets within a factor of two share a lane."""
+    return math.frexp(limit)[1]
+
+
 class Shares:
     def __init__(self, reserves: dict[str, int]) -> None:
         self.best_effort = Lane(BEST_EFFORT_RANK)
@@ -75,7 +80,7 @@ class Shares:
     def _lane(self, limit: float) -> Lane:
         if limit == NEVER:
             return self.best_effort
-        rank = math.frexp(limit)[1]
+        rank = lane_rank(limit)
         position = 0
         while self.lanes[position].rank < rank:
             position += 1

@@ -198,7 +198,6 @@ class Task:
         self.story: list[Reason] | None = None
 
         # The policy's own notes.
-        self.key = 0.0
         self.mark = 0
 
     def estimate(self) -> float:

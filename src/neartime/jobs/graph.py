@@ -2,17 +2,15 @@
 
 from neartime.jobs.records import JobRun, Links, StageRun
 from neartime.model.errors import InputError
-from neartime.model.work import Input, dependency_order
+from neartime.model.work import Input, dependency_order, parents_by_name
 
 
 def link_stages(job: JobRun) -> list[StageRun]:
     """Returns the stages with each behind its parents."""
     by_name = {stage.name: stage for stage in job.stages}
     try:
-        if len(by_name) < len(job.stages):
-            repeated = next(stage.name for stage in job.stages if by_name[stage.name] is not stage)
-            raise InputError(f"two stages are named {repeated!r}")
-        order = dependency_order({stage.name: stage.spec.parents for stage in job.stages})
+        parents = parents_by_name([(stage.name, stage.spec.parents) for stage in job.stages])
+        order = dependency_order(parents)
     except InputError as error:
         raise InputError(f"job {job.name!r}: {error}") from None
 

@@ -94,5 +94,10 @@ def format_size(size: float) -> str:
     return f"{size:.0f}B"
 
 
+def format_room(slots: int, memory: int) -> str:
+    counted = "1 slot" if slots == 1 else f"{slots} slots"
+    return f"{counted} and {format_size(memory)}" if memory else counted
+
+
 def _three_digits(number: float) -> str:
     return f"{number:.0f}" if abs(number) >= 100 else f"{number:.3g}"

@@ -4,11 +4,11 @@ from collections import OrderedDict
 from typing import Final
 
 from neartime.core.policy import Policy
+from neartime.core.queues import Line, type_of
 from neartime.core.scheduler import Core
 from neartime.core.state import Task, Worker
 from neartime.model.levels import LOCAL
 from neartime.policies.nearby import nearest_idle
-from neartime.policies.queues import Line, type_of
 
 _WHY: Final = "Its type had the largest rate times marginal cost for this worker."
 

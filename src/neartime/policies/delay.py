@@ -7,12 +7,12 @@ from heapq import heappop, heappush
 from typing import Final, cast
 
 from neartime.core.policy import Policy
+from neartime.core.queues import first_waiting
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, WAITING, Job, Place, Task, Worker
 from neartime.model.levels import LEVEL_NAMES, LOCAL, RACK, REMOTE, ZONE
 from neartime.model.reasons import Reason
 from neartime.policies.nearby import any_idle, nearest_idle, place_around
-from neartime.policies.queues import first_waiting
 
 _WHY: Final = "Its job had waited long enough to accept a slot at this distance."
 

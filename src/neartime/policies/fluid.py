@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Final
 
 from neartime.core.policy import Policy
+from neartime.core.queues import type_of
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Task, Worker
 from neartime.model.levels import REMOTE
 from neartime.planning.mix import TaskType
 from neartime.policies.fluid_plan import Plan, PoolShare
-from neartime.policies.queues import type_of
 
 _WHY: Final = "The capacity program gives this worker a share of tasks of its type."
 # Rates are measured over windows that double, from this many tasks for each slot.

@@ -7,12 +7,12 @@ from heapq import heappop, heappush, heapreplace
 
 from msgspec.structs import replace
 
+from neartime.core.queues import first_waiting
 from neartime.core.scheduler import Core
 from neartime.core.state import Task, Worker
 from neartime.model.topology import Topology
 from neartime.planning.mix import TaskType
 from neartime.policies.nearby import IdleList
-from neartime.policies.queues import first_waiting
 
 
 class Share:

@@ -7,10 +7,10 @@ so a task that finds no slot takes one from a task that can spare it.
 from heapq import heappop, heappush
 from typing import Final
 
+from neartime.core.queues import first_waiting
 from neartime.core.state import NEVER, WAITING, Task, Worker
 from neartime.policies.groups import Master
 from neartime.policies.pigeon import Pigeon
-from neartime.policies.queues import first_waiting
 
 _WHY: Final = "Its budget needed a slot, and the task that had this one could spare it."
 

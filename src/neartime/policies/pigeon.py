@@ -3,11 +3,11 @@
 from typing import Final
 
 from neartime.core.policy import Policy
+from neartime.core.queues import first_waiting
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, WAITING, Task, Worker
 from neartime.model.reasons import Reason
 from neartime.policies.groups import Master, form_groups, slots_to_reserve
-from neartime.policies.queues import first_waiting
 
 # A task's `mark` is its master's index times this, plus one of the two below.
 _MARKS: Final = 4

@@ -1,10 +1,10 @@
 """What the policies share that send each task, as it arrives, to one worker's queue."""
 
 from neartime.core.policy import Policy
+from neartime.core.queues import Line
 from neartime.core.scheduler import Core
 from neartime.core.state import Place, Task, Worker
 from neartime.model.reasons import Reason
-from neartime.policies.queues import Line
 from neartime.policies.ranking import Ranking
 
 

@@ -2,10 +2,10 @@
 
 from collections import deque
 
+from neartime.core.queues import first_waiting, older
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Task, Worker
 from neartime.policies.nearby import nearest_idle
-from neartime.policies.queues import first_waiting, older
 from neartime.policies.routed import Routed
 
 

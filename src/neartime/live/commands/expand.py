@@ -20,9 +20,9 @@ from neartime.live.files.patterns import Pattern, escape
 from neartime.live.files.refs import FileRef
 from neartime.model.errors import InputError, suggest
 from neartime.model.levels import LOCAL, REMOTE
-from neartime.model.limits import MAX_TASKS_PER_JOB
+from neartime.model.limits import MAX_TASKS_PER_JOB, TOO_MANY_TASKS
 from neartime.model.topology import Node
-from neartime.model.units import format_size
+from neartime.model.units import format_room
 from neartime.model.work import Needs, dependency_order
 
 # `{.}.png` and `{}.gz` name a file beside the input, and a fetched copy has no neighbours.
@@ -60,7 +60,7 @@ class _Planner:
             try:
                 stage = self._stages[name] = self._plan_stage(tables[name])
                 if (size := size + stage.size) > MAX_TASKS_PER_JOB:
-                    raise InputError(f"more than the limit of {MAX_TASKS_PER_JOB:,} tasks in a job")
+                    raise InputError(TOO_MANY_TASKS)
             except InputError as error:
                 place = f", stage {name!r}" if self._job.table.stage else ""
                 raise InputError(f"job {self._job.name!r}{place}: {error}") from None
@@ -249,11 +249,6 @@ def _check_room(table: StageTable, nodes: Collection[Node]) -> None:
 
     best = max(nodes, key=offer, default=None)
     if best is not None and offer(best) != (table.slots, table.memory):
-        asked = _room(table.slots, table.memory)
-        offered = _room(best.slots or 1, (best.memory or 0) if table.memory else 0)
+        asked = format_room(table.slots, table.memory)
+        offered = format_room(best.slots or 1, (best.memory or 0) if table.memory else 0)
         raise InputError(f"each task needs {asked}, and the best offer is {offered} on {best.name}")
-
-
-def _room(slots: int, memory: int) -> str:
-    counted = "1 slot" if slots == 1 else f"{slots} slots"
-    return f"{counted} and {format_size(memory)}" if memory else counted

@@ -237,9 +237,12 @@ class NeartimePlugin(SchedulerPlugin):
         try:
             async with self._door:
                 desk = (await self._admit(join, version)).welcome(comm)
-        except InputError as refusal:
+        except Exception as error:  # unless it hears why, the session waits for ever
+            why = (
+                str(error) if isinstance(error, InputError) else f"the scheduler failed: {error!r}"
+            )
             link = Link(comm, messages.ToScheduler, float)
-            link.send(messages.Dismissed(str(refusal)))
+            link.send(messages.Dismissed(why))
             await self._leave(None)
             await link.close()
             return
