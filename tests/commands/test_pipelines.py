@@ -44,6 +44,15 @@ def states(results):
     return [result.state for result in results]
 
 
+def test_a_file_or_a_wildcard_may_take_the_name_index(cluster_of):
+    cluster = cluster_of({"a; b.fai": "found"})
+    job = cluster.commands(
+        Command(name="input", inputs={"index": "*.fai"}, shell="cat {index}"),
+        Command(name="wildcard", each="{index}.fai", shell="echo {index}"),
+    )
+    assert [result.stdout for result in job.results()] == [b"found", b"a; b\n"]
+
+
 def chain():
     return (
         Command(

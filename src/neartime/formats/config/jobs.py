@@ -23,7 +23,8 @@ from neartime.model.work import ONLY_STAGE, dependency_order, parents_by_name
 
 _Entries = TypeVar("_Entries")
 
-BUILT_IN_PLACEHOLDERS = ("inputs", "slots", "index")
+# Not {index}, which is too good a name for a file to keep from users.
+BUILT_IN_PLACEHOLDERS = ("inputs", "slots")
 
 
 def _argument(text: str) -> str:

@@ -41,8 +41,8 @@ class Script:
             variable = variables.setdefault(piece.name, f"_neartime_{len(variables)}")
             if piece.within == _DOCUMENT:
                 body.append(f"${{{variable}[*]}}")
-            elif piece.name in ("slots", "index"):
-                body.append(values[piece.name][0])  # digits, which arithmetic wants bare
+            elif piece.name in ("slots", "index") and shlex.join(values[piece.name]).isdigit():
+                body.append(values[piece.name][0])  # arithmetic wants it bare
             else:
                 body.append(_spliced(f'"${{{variable}[@]}}"', piece.within))
         assignments = [f"{to}=({shlex.join(values[name])}); " for name, to in variables.items()]

@@ -65,7 +65,7 @@ def placeholder_values(task: Assignment, paths: dict[str, list[str]], slots: int
     if "" in paths:
         values |= input_forms(paths[""][0])
     values["slots"] = (str(slots),)
-    values["index"] = (str(task.index),)
+    values.setdefault("index", (str(task.index),))
     return values
 
 
