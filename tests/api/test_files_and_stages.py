@@ -55,6 +55,7 @@ def test_with_no_data_folders_files_are_plain_paths(cluster, tmp_path, monkeypat
     write_files(tmp_path, {"b.txt": "2", "a.txt": "1", "folder.txt/c": ""})
     monkeypatch.chdir(tmp_path)
     assert cluster.files("*.txt") == [tmp_path / "a.txt", tmp_path / "b.txt"]
+    assert cluster.files(tmp_path / "*.txt") == cluster.files("*.txt")
     assert cluster.submit(lambda: open("a.txt").read()).result() == "1"  # noqa: PTH123, SIM115
 
 

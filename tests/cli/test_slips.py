@@ -43,6 +43,15 @@ def test_a_slip_is_refused_with_its_remedy(line, told):
     assert told in neartime(line, code=2).stderr
 
 
+def test_a_quoted_pattern_may_start_from_home(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    write_files(folder, {"home/a.log": "a", "home/b.txt": "b"})
+    result = run(
+        folder, "--each", "~/*.log", "--input", "more=~/b.txt", "--", "cat", "{}", "{more}"
+    )
+    assert result.stdout == b"ab"
+
+
 def test_every_cluster_file_counts():
     files = "--trace t.jsonl --cluster racks.toml --cluster classes.toml --json"
     simulated = neartime(f"simulate {files} --check", code=3)

@@ -96,6 +96,7 @@ def test_default_speeds_never_make_farther_faster(save, text, speeds):
         ('[racks]\nr = "node1"\n[node.nod1]', "Did you mean 'node1'?"),
         ('[racks]\neu/r1 = "a"', "A name needs quotes"),
         ('[racks]\nr = "a.b"\n[node.a.b]', "node.a.b: unknown key. A name needs quotes"),
+        ('[nodes]\ndata = "d/{name}"', "nodes.data: {name} stands for nothing here"),
         ("[speed]\nrack = nan", "speed.rack: expected a finite number"),
         ("[speed]\nrack = 0.5\nremote = 0.6", "speed.remote: 0.6 is faster than a nearer level"),
         ("[bandwidth]\nrack = 0", "bandwidth.rack: expected a cap above 0"),

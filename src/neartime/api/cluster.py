@@ -134,8 +134,9 @@ class Cluster:
         self._await_at_close(pipeline.submission)
         return pipeline
 
-    def files(self, pattern: str) -> list[File] | list[Path]:
+    def files(self, pattern: str | Path) -> list[File] | list[Path]:
         """The files that match, in name order. With no data folders they are plain paths."""
+        pattern = str(pattern)
         holders = [name for name, node in self.nodes.items() if node.data]
         found: list[File] | list[Path]
         if holders:

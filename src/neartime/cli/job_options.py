@@ -131,11 +131,16 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_jobs(*arguments: Any, files: tuple[str, ...], null: bool, **options: Any) -> Any:
         given = {key: options.pop(f"job_{key}") for key in _FLAGS}
-        table = {
+        table: dict[str, Any] = {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in given.items()
             if value not in (None, (), {})
         }
+        # These come in quotes, or after NAME=, where a shell leaves ~ alone.
+        if "each" in table:
+            table["each"] = list(map(_from_home, table["each"]))
+        if "inputs" in table:
+            table["inputs"] = {name: _from_home(path) for name, path in table["inputs"].items()}
         if words := click.get_current_context().meta[_COMMAND]:
             table["command"] = words
         jobs = JobArguments(Path(files[0]) if files else None, table)
@@ -153,6 +158,10 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
             help = "One task for each NUL-separated name on standard input."
             decorated = click.option("-0", "--null", is_flag=True, help=help)(decorated)
     return decorated
+
+
+def _from_home(pattern: str) -> str:
+    return f"{Path.home()}{pattern[1:]}" if pattern.startswith("~/") else pattern
 
 
 def _check_usage(jobs: JobArguments, files: tuple[str, ...], null: bool) -> None:

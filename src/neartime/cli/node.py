@@ -27,6 +27,8 @@ from neartime.node.server import replies
 )
 def node(policy: str, slots: int) -> None:
     """Answer JSON scheduling messages on standard input, each as it arrives."""
+    if sys.stdin is None:
+        raise click.UsageError("Standard input is closed, and the messages come from there.")
     chunks = iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b"")
     for reply in replies(chunks, Assigner(STRATEGIES[policy], slots)):
         print(reply, flush=True)

@@ -21,6 +21,7 @@ class PolicyText(Struct, frozen=True):
     def read(cls, text: str) -> "PolicyText":
         """Raises `InputError` if it names no policy."""
         load_policy(text)
+        text = text.strip()
         own = _OWN_FILE.fullmatch(text)
         return cls(text, Path(own[1]).expanduser().read_bytes() if own else b"")
 

@@ -1,9 +1,10 @@
 """The tables that describe the machines and the classes of job."""
 
+import re
 from typing import Annotated, Any
 
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from neartime.formats.config.document import Document, Key
 from neartime.formats.config.fields import (
@@ -27,10 +28,16 @@ from neartime.model.topology import DEFAULT_SPEEDS, Node, PerLevel, Topology
 _Hosts = Annotated[list[Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
+def _data_folder(text: str) -> str:
+    if unknown := re.search(r"\$?\{(?!node\})\w*\}", text):
+        raise InputError(f"{unknown[0]} stands for nothing here; only {{node}} does")
+    return text
+
+
 class _Resources(Table):
     slots: Slots | None = None
     memory: Size | None = None
-    data: Text | None = None
+    data: Annotated[Text, AfterValidator(_data_folder)] | None = None
 
 
 class _AllNodes(_Resources):
