@@ -154,11 +154,12 @@ def test_without_its_holder_a_file_is_read_from_the_cache_or_is_lost(network):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")  # noqa: PTH110
-def test_a_full_disk_fails_the_fetch_and_not_the_next(network):
-    nodes = network({"a1/f": BIG})
+def test_a_full_disk_fails_the_fetch_and_makes_room_for_the_next(network):
+    nodes = network({"a1/f": BIG, "a1/idle": "idle"})
+    read(nodes.site("b1"), nodes.find("idle")["idle"])
     ref = nodes.find("f")["f"]
     cache = nodes.stations["b1"].service(NodeFiles).cache
-    (cache.folder / "0").symlink_to("/dev/full")
+    (cache.folder / "1").symlink_to("/dev/full")
     with pytest.raises(FileError, match=r"copy of 'f' in the cache.*No space left"):
         read(nodes.site("b1"), ref)
     assert read(nodes.site("b1"), ref) == BIG

@@ -18,7 +18,7 @@ def hold(folder, name="task"):
 
 def hold_with_strays(folder, name):
     """As `hold`, beside a child in a session of its own that ignores SIGTERM and SIGHUP."""
-    script = f"trap '' TERM HUP; echo $$ > {name}.stray; while :; do sleep 0.05; done"
+    script = f"trap '' TERM HUP; echo $$ > {name}.stray; exec sleep 600"
     subprocess.Popen(["sh", "-c", script], cwd=folder, start_new_session=True)
     return hold(folder, name)
 

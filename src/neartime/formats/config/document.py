@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from neartime.model.errors import InputError
-from neartime.model.limits import MAX_NESTING
+from neartime.model.limits import MAX_NESTING, MAX_STAGES_PER_JOB
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -21,6 +21,7 @@ _BARE_KEY = re.compile(r"[\w-]+")
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]{{0,80}}+(?:{_KEY_PART}\.){{{MAX_NESTING}}}", re.M)
+_JOB_HEADER = re.compile(r"\[\[[ \t]*+job[ \t]*+\]\]")
 _UNQUOTED_NAME = re.compile(
     r"\s*+(?:\[[A-Za-z0-9_.-]++[^\s\"'\]]|[A-Za-z0-9_.-]*+[/\x80-\U0010ffff])"
 )
@@ -117,6 +118,9 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     too_deep = InputError(f"{path}: nested deeper than the limit of {MAX_NESTING}")
     if _DEEP_KEY.search(text):
         raise too_deep
+    # Parsing that many would take seconds.
+    if any(job.count("[[job.stage]]") > MAX_STAGES_PER_JOB for job in _JOB_HEADER.split(text)):
+        raise InputError(f"{path}: more than the limit of {MAX_STAGES_PER_JOB:,} stages in a job")
     try:
         return tomllib.loads(text)
     except RecursionError:

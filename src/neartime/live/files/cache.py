@@ -1,5 +1,6 @@
 """Copies of other nodes' files. The least recently used go first, and none that is in use."""
 
+import errno
 import itertools
 import threading
 from collections import OrderedDict
@@ -79,7 +80,7 @@ class Cache:
             path = self.folder / str(next(self._numbers))
             copy = self._copies[key] = Copy(key, version, size, path, begin(path))
             self.size += size
-            self._trim()
+            self._trim(self.capacity)
             return copy
 
     def advance(self, copy: Copy) -> tuple[int, int] | None:
@@ -98,6 +99,8 @@ class Cache:
                 except OSError as error:
                     problem = f"can't keep a copy of {copy.key!r} in the cache at {self.folder}"
                     self._abandon(copy, FileError(f"{problem}: {error.strerror}"))
+                    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                        self._trim(0)  # or idle copies would keep a retry from fitting too
         if copy.error:
             raise copy.error
         return None
@@ -112,7 +115,7 @@ class Cache:
                     self._drop(copy)
             elif not copy.pins:
                 self._delete(copy)
-            self._trim()
+            self._trim(self.capacity)
 
     def forget(self, prefix: str) -> None:
         """Drop the copies whose keys begin so."""
@@ -133,12 +136,13 @@ class Cache:
             if self._copies.get(copy.key) is copy:
                 self._drop(copy)
 
-    def _trim(self) -> None:
-        while self.size > self.capacity:
-            unused = next((copy for copy in self._copies.values() if not copy.pins), None)
-            if unused is None:
-                return
-            self._drop(unused)
+    def _trim(self, size: int) -> None:
+        with self._lock:
+            while self.size > size:
+                unused = next((copy for copy in self._copies.values() if not copy.pins), None)
+                if unused is None:
+                    return
+                self._drop(unused)
 
     def _drop(self, copy: Copy) -> None:
         """Lend it to nobody else. Its file goes when its last user has finished."""

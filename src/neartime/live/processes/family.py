@@ -99,7 +99,7 @@ def wait_until_gone(family: set[psutil.Process], seconds: float) -> set[psutil.P
     return _alive(family)
 
 
-def end(leaders: Collection[int], tag: str) -> None:
+def end(leaders: Collection[int], tag: str, grace: float = GRACE_SECONDS) -> None:
     """Ask the processes to end, and kill those that are still there after the grace period."""
     family = find(leaders, tag)
     if not family:
@@ -109,7 +109,7 @@ def end(leaders: Collection[int], tag: str) -> None:
             process.terminate()
             if POSIX:
                 process.resume()  # a stopped process would not see the signal
-    family = wait_until_gone(family, GRACE_SECONDS)
+    family = wait_until_gone(family, grace)
     # Each round catches what the last one's victims forked. Some processes can't be killed.
     for _ in range(_KILLING_ROUNDS):
         for process in family:

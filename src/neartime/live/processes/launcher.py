@@ -14,10 +14,13 @@ from itertools import count
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from types import FrameType
-from typing import Any
+from typing import Any, Final
 
 from neartime.live.processes import family, watchdog
 from neartime.live.processes.group import Group
+
+# Theirs comes after that of any cancelled task, and the two must not add up to a long wait.
+_DAEMONS_GRACE_SECONDS: Final = 0.5
 
 
 class _Guard:
@@ -122,7 +125,9 @@ class Launcher:
         """Blocks until every process is gone, the daemons that ended tasks left included."""
         self._closed = True
         if next(self._numbers):
-            family.end([group.pid for group in list(self.groups)], self._tag)
+            leaders = [group.pid for group in list(self.groups) if group.process.returncode is None]
+            grace = family.GRACE_SECONDS if leaders else _DAEMONS_GRACE_SECONDS
+            family.end(leaders, self._tag, grace)
         shutil.rmtree(self._folder, ignore_errors=True)
         _guard.tell(b"!" + os.fsencode(self._folder))
         _guard.leave(self)
