@@ -114,3 +114,13 @@ def test_a_short_queue_at_a_holder_that_is_getting_on_is_left_to_it():
     rows = play(nodes(4), [job("scan", 16, 1.0, on=["n1"])], speeds=remote_costs(10))
 
     assert makespan(rows) <= 16
+
+
+def test_a_short_task_is_not_as_patient_as_the_long_ones_around_it():
+    jobs = [
+        job("long", 1, 3600.0, on=["n1"], known=True),
+        job("short", 1, 0.01, at=1.0, on=["n1"], known=True),
+    ]
+    (row,) = of(play(nodes(2), jobs), "short")
+
+    assert row.start < 1.1

@@ -1,7 +1,10 @@
+from collections import Counter
+
 import pytest
 
 from neartime.model.targets import Terms
-from tests.support.playground import job, nodes, of, play, slot_seconds
+from neartime.model.topology import Node
+from tests.support.playground import engine_on, job, nodes, of, play, rows_of, slot_seconds
 
 
 def test_a_small_job_gets_half_the_slots_from_a_big_one():
@@ -40,3 +43,15 @@ def test_sharing_does_not_cost_locality():
     rows = play(cluster, jobs)
 
     assert sum(row.level == "local" for row in rows) / len(rows) > 0.9
+
+
+def test_a_node_that_joins_is_shared_fairly_from_its_first_tasks():
+    engine = engine_on(nodes(1))
+    engine.at(0.5, lambda engine: engine.add_worker(Node("new", slots=11)))
+    jobs = [
+        job("first", 50, 9.0, terms=Terms(owner="ann")),
+        job("second", 50, 9.0, terms=Terms(owner="bob", share=2.0)),
+    ]
+    started = Counter(row.job for row in rows_of(engine.run(jobs)) if row.start < 1)
+
+    assert started == {"first": 4, "second": 8}

@@ -36,10 +36,13 @@ def random_cluster(random):
     ]
 
 
-def random_jobs(random, cluster):
+def random_jobs(random, cluster, copied=True):
+    """Nodes keep copies of the named files that they read, and of no others."""
     names = [node.name for node in cluster]
     files = [
-        Input(tuple(random.sample(names, random.randint(1, 2))), name=f"f{number}")
+        Input(
+            tuple(random.sample(names, random.randint(1, 2))), name=f"f{number}" if copied else ""
+        )
         for number in range(5)
     ]
     jobs = []
@@ -74,7 +77,7 @@ def test_each_task_runs_once_on_a_slot_of_its_own_for_its_levels_time(policy):
     for seed in range(8):
         random = Random(seed)
         cluster = random_cluster(random)
-        jobs = random_jobs(random, cluster)
+        jobs = random_jobs(random, cluster, copied=False)
         rows = play(cluster, jobs, policy=policy, speeds=SPEEDS, seed=seed)
         assert_no_slot_is_double_booked(rows, cluster)
         by_name = {node.name: node for node in cluster}

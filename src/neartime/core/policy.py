@@ -19,7 +19,7 @@ class Policy:
     """Chooses which waiting task runs where, by calling `core.start`.
 
     The workers never change under a policy: when they do, the core makes a new one and offers it
-    the waiting tasks again, oldest first. A cancelled task stays in the policy's queues, so check
+    the waiting tasks again. A cancelled task stays in the policy's queues, so check
     that `task.state` is `WAITING` before starting one.
     """
 
@@ -32,6 +32,10 @@ class Policy:
         By default those are the tasks that can't simply have any free slot.
         """
         return self.core.is_plain(task)
+
+    def in_turn(self, waiting: list[Task]) -> list[Task]:
+        """The order in which to be offered the tasks that wait already, given oldest first."""
+        return waiting
 
     def arrived(self, task: Task) -> None:
         """A task is ready: start it or queue it."""

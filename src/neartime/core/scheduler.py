@@ -336,8 +336,7 @@ class Core:
         self._wakes = Alarms()
         self._fallback = FirstFit(self)
         self.policy = self._make_policy(self)
-        # The most urgent go first, because the first to be offered take the new slots.
-        for task in sorted(self.waiting.values(), key=_offer_order):
+        for task in self.policy.in_turn(list(self.waiting.values())):
             self._offer(task)
 
     def _offer(self, task: Task) -> None:
@@ -429,7 +428,3 @@ class Core:
         slack = task.slack(self.now)
         facts: dict[str, Fact] = {"by": by.label(), "slack": None if slack == NEVER else slack}
         return Reason(self.now, "paused", f"It gave its slot to {by.label()}.", facts)
-
-
-def _offer_order(task: Task) -> tuple[int, int]:
-    return (task.job.lane.rank, task.id)

@@ -5,6 +5,7 @@ from typing import Final
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Job, Task, Worker
 from neartime.model.levels import LOCAL
+from neartime.policies.default.fairness import over_share
 from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import eviction_on
@@ -153,14 +154,3 @@ def _is_left_to_homes(earlier: Task, later: Task, worker: Worker) -> bool:
     if not later.holders or worker in earlier.homes:
         return False
     return later.slowdown_at(worker) < earlier.slowdown_at(worker)
-
-
-def over_share(job: Job) -> int:
-    """Its slots if it has its lane's average or more. Jobs below that count as equals."""
-    return job.held if job.held * job.lane.jobs >= job.lane.held else 0
-
-
-def note_share(job: Job, now: float, leaving: int) -> None:
-    """Keep `fed_at` up to date, as a task starts or so many slots have just been given back."""
-    if (job.held + leaving) * job.lane.jobs >= job.lane.held + leaving:
-        job.fed_at = now

@@ -29,7 +29,7 @@ def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
     task = ticket.task
     queues = ticket.group.queues
     slowdown = _slowdown_from_home(task, level)
-    lost = slowdown - 1.0
+    lost = (slowdown - 1.0) * queues.shadows.size(task)
     cost = lost * (_LEAST_COST + _cost_to_others(core, ticket, slowdown, duty))
 
     # A queue at busy homes outlives this task, and more so the more workers share it.

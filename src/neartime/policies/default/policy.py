@@ -8,7 +8,8 @@ from neartime.core.state import NEVER, Lane, Place, Task, Worker
 from neartime.core.turns import LONGEST_PAUSE_SECONDS, TURN_SHARE
 from neartime.model.levels import LEVEL_NAMES, REMOTE
 from neartime.model.reasons import Fact, Reason
-from neartime.policies.default.choice import PRICE_WORTH, Chooser, note_share, queue_key
+from neartime.policies.default.choice import PRICE_WORTH, Chooser, queue_key
+from neartime.policies.default.fairness import fair_order, note_share
 from neartime.policies.default.holds import Holds
 from neartime.policies.default.patience import opening_time
 from neartime.policies.default.pausing import Eviction, eviction_among, eviction_in, eviction_on
@@ -53,6 +54,9 @@ class Neartime(Policy):
 
     def honours_targets(self) -> bool:
         return True
+
+    def in_turn(self, waiting: list[Task]) -> list[Task]:
+        return fair_order(waiting)
 
     def arrived(self, task: Task) -> None:
         queues = self._queues(task.job.lane)

@@ -48,6 +48,9 @@ class Shadows:
         self._clock += (now - self._ticked) / self.unit
         self._ticked = now
 
+    def size(self, task: Task) -> float:
+        return 1.0 if task.is_guess() else task.estimate() / self.unit
+
     def backlog(self, worker: Worker) -> float:
         return max(0.0, self._shadows[worker.index].drained_at - self._clock)
 
@@ -84,8 +87,7 @@ class Shadows:
                 there = task.slowdown_at(worker)
                 if there * self._strain(worker) < cost:
                     cheapest, slowdown, cost = worker, there, there * self._strain(worker)
-        size = 1.0 if task.is_guess() else task.estimate() / self.unit
-        self._add(cheapest, _PADDING * size * slowdown * task.slots / cheapest.slots)
+        self._add(cheapest, _PADDING * self.size(task) * slowdown * task.slots / cheapest.slots)
         return max(1.0, cost / base / least_strain)
 
     def _add(self, worker: Worker, work: float) -> None:

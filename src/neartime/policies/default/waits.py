@@ -4,7 +4,8 @@ from neartime.core.state import Task, Worker
 from neartime.model.levels import LEVEL_NAMES
 from neartime.model.reasons import Fact, Reason
 from neartime.model.units import format_duration, format_size
-from neartime.policies.default.choice import Chooser, over_share
+from neartime.policies.default.choice import Chooser
+from neartime.policies.default.fairness import over_share
 from neartime.policies.default.queues import Ticket
 
 
