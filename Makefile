@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Folders too, so that deleting a file also causes a rebuild.
 SOURCES := pyproject.toml setup.py $(shell find src/neartime -name __pycache__ -prune -o -print)
 
-.PHONY: install demo test lint bench dist clean
+.PHONY: install demo test test-oldest lint bench dist clean
 
 install: .venv/.neartime
 
@@ -12,6 +12,12 @@ demo: install
 
 test: install .venv/.extra-test
 	$(BIN)/pytest -q
+
+# The driver's tests again, interpreted, on the oldest Dask that is supported.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	NEARTIME_INTERPRETED=1 build/oldest/bin/pip install -q -e '.[test]' 'distributed==2026.1.*'
+	build/oldest/bin/pytest -q tests/attach tests/live/test_existing_cluster.py
 
 lint: install .venv/.extra-lint
 	$(BIN)/ruff check
