@@ -1,5 +1,7 @@
 """The default policy beside the published ones, on three named workloads."""
 
+import math
+
 from benchmarks.pages import publish, table
 from benchmarks.rivals import DELAYS, cluster_tables, mean_times
 
@@ -23,7 +25,7 @@ def row(name, racks, per_rack, tasks):
     times = mean_times(scenario, ["neartime", *RIVALS, *DELAYS], LOAD, seeds=2)
     ours = times["neartime"]
     rivals = [*(times[policy] for policy in RIVALS), min(times[policy] for policy in DELAYS)]
-    cells = [f"{time:.2f} ({time / ours:.2f}×)" for time in rivals]
+    cells = [f"{t:.2f} ({t / ours:.2f}×)" if t < math.inf else "unstable" for t in rivals]
     return [name, racks * per_rack, f"{ours:.2f}", *cells]
 
 

@@ -162,7 +162,7 @@ def _goes_first(priority: tuple[float, ...] | None) -> bool:
 
 def stamp_graphs(stimulus_of: Callable[[Client], str | None]) -> None:
     """Have every client of this process ask, as it submits a graph, for its stimulus id."""
-    send = Client._send_to_scheduler
+    send: Callable[[Client, dict[str, Any]], None] = Client._send_to_scheduler
 
     def stamp_and_send(self: Client, msg: dict[str, Any]) -> None:
         if msg["op"] == "update-graph" and (stimulus_id := stimulus_of(self)):
@@ -208,7 +208,10 @@ class Gate:
         self._undoing = ExitStack()
         table = scheduler._TRANSITIONS_TABLE
         self._place = table["waiting", "processing"]
-        ours = {("waiting", "processing"): self._hold, ("queued", "processing"): self._let_through}
+        ours: dict[Any, Any] = {
+            ("waiting", "processing"): self._hold,
+            ("queued", "processing"): self._let_through,
+        }
         self._shadow(scheduler, "_TRANSITIONS_TABLE", {**table, **ours})
         self._shadow(scheduler, "stimulus_queue_slots_maybe_opened", _ignore)
         self._follow_replicas("add_replica", True)

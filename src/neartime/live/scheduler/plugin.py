@@ -198,7 +198,7 @@ class NeartimePlugin(SchedulerPlugin):
     def _attachment(self) -> "Attachment | None":
         return self.steering.attachment if self.steering is not None else None
 
-    def update_graph(  # type: ignore[override]
+    def update_graph(
         self, scheduler: Scheduler, *, client: str, keys: set[Key], stimulus_id: str, **rest: Any
     ) -> None:
         if attachment := self._attachment:

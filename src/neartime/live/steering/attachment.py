@@ -117,4 +117,4 @@ async def flush(steering: Steering, guest: Guest) -> None:
 async def explain(steering: Steering, guest: Guest, job: int) -> JobStory | None:
     """None if the job has ended."""
     await flush(steering, guest)
-    return steering.attachment and steering.attachment.driver.explain(job)
+    return steering.attachment.driver.explain(job) if steering.attachment else None

@@ -71,7 +71,7 @@ async def _tell_end(client: Client, block: str, graphs: int) -> None:
 
 def _stimulus(client: Client) -> str | None:
     current = _current.get()
-    return current and current.label_graph(client)
+    return current.label_graph(client) if current else None
 
 
 dask_private.stamp_graphs(_stimulus)

@@ -106,7 +106,7 @@ class GraphDriver(Driver):
         if finish == "memory":
             self.book.settle(ts, DONE)
         elif finish == "erred" and ts.exception_blame is ts:
-            self.book.settle(ts, FAILED, ts.exception_text)
+            self.book.settle(ts, FAILED, ts.exception_text or "")
         elif finish == "erred":
             self.book.settle(ts, SKIPPED, "a task that it depends on failed")
         elif ts not in self._attempts and (ts in self.book.entries or finish in UNFINISHED_STATES):

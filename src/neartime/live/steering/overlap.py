@@ -34,7 +34,7 @@ class Overlap:
 
     def left(self, attempt: Attempt, now: float) -> None:
         """It no longer takes a thread."""
-        worker = attempt.task and attempt.task.worker
+        worker = attempt.task.worker if attempt.task else None
         if worker is None or self._sent.get(worker, {}).pop(attempt, None) is None:
             return
         self._early.discard(attempt)
