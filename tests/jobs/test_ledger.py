@@ -1,7 +1,7 @@
 import pytest
 
 from neartime import InputError
-from neartime.jobs.ledger import MAX_LOSSES
+from neartime.jobs.ledger import MAX_LOSSES, MAX_REMAKES
 from neartime.model.reasons import Verdict
 from neartime.model.runlog import CANCELLED, DONE, FAILED, LOST, REFUSED
 from neartime.model.work import Input
@@ -211,3 +211,16 @@ def test_readers_fail_with_the_cause_if_an_output_cannot_be_made_again(desk):
 
     assert desk.settled == {"a/0": "done", "b/0": "failed"}
     assert "a/0 could not make it again: no node holds 'x.log'" in desk.causes[job.id, "b", 0]
+
+
+@pytest.mark.parametrize(("times", "outcome"), [(MAX_REMAKES, DONE), (MAX_REMAKES + 1, FAILED)])
+def test_a_task_is_not_blamed_for_the_nodes_that_lose_its_output(desk, times, outcome):
+    job = desk.take(step("a"), step("b", after=["a"]))
+    desk.gone.add("lost")
+    for _ in range(times):
+        desk.end("a/0", on="lost")
+        desk.end("b/0", LOST, on="")
+    for name in ("a/0", "b/0") if outcome == DONE else ():
+        desk.end(name)
+
+    assert job.outcome == outcome

@@ -101,8 +101,10 @@ def test_a_killed_client_has_its_tasks_cancelled(existing, tmp_path):
 
 def test_a_users_policy_and_modules_travel_to_hosts_that_lack_their_files(existing, tmp_path):
     policy = """
-from neartime.core.first_fit import FirstFit
-class Mine(FirstFit):
+from neartime import Policy
+class Mine(Policy):
+    def freed(self, worker):
+        pass
     def arrived(self, task):
         self.core.start(task, self.core.cluster.by_name["n2"], "mine", "I said so.")
 """

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from random import Random
-from unittest.mock import Mock
 
 import pytest
 
@@ -143,6 +142,20 @@ def test_tasks_with_no_holders_fill_every_slot(policy):
     assert max(row.end for row in rows) == pytest.approx(10, abs=0.05)
 
 
+class StartsOnly(Driver):
+    def __init__(self, driver):
+        self.driver = driver
+
+    def start(self, task):
+        self.driver.start(task)
+
+    def record(self, task, outcome, start, end, fetch):
+        pass
+
+    def ended(self, task, outcome, cause):
+        pass
+
+
 @pytest.mark.parametrize("policy", BUILT_IN)
 def test_a_slot_that_outside_work_gives_back_is_used(policy):
     engine = engine_on(nodes(1), policy, checked=False)
@@ -153,7 +166,7 @@ def test_a_slot_that_outside_work_gives_back_is_used(policy):
 
     def give_back(_):
         driver = core.driver
-        core.driver = Mock(Driver, start=driver.start)  # the simulator knows nothing of the task
+        core.driver = StartsOnly(driver)  # the simulator knows nothing of the task
         core.finish(5.0, task)
         core.driver = driver
 

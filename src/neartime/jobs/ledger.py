@@ -7,7 +7,7 @@ from neartime.core.state import NEVER, Task
 from neartime.jobs.budgets import due, outline, time_stages
 from neartime.jobs.graph import gather_outputs, inputs_of, link_stages
 from neartime.jobs.outlet import Outlet
-from neartime.jobs.records import BLOCKED, READY, Attempt, JobRun, Repair, Setbacks, StageRun
+from neartime.jobs.records import BLOCKED, READY, Attempt, JobRun, Repair, StageRun
 from neartime.jobs.repairs import find_repair, links_of
 from neartime.jobs.stragglers import Stragglers
 from neartime.model.reasons import Verdict
@@ -28,6 +28,7 @@ from neartime.model.work import Input, JobSpec
 WINDOW: Final = 20_000
 # A task that was running on this many workers when they were lost is taken to be the cause.
 MAX_LOSSES: Final = 4
+MAX_REMAKES: Final = 20  # so that an output that always vanishes can't hold a job for ever
 _NOT_REMADE: Final = "an earlier output was lost, and"
 _NO_ATTEMPTS: Final[list[Attempt]] = []
 
@@ -262,8 +263,17 @@ class Ledger:
             repairs = links_of(source).remaking.setdefault(index, [])
             repairs.append(repair)
             if len(repairs) == 1:
-                self._retry_or_fail(source, index, attempt.arrived, LOST, "no node held its output")
+                self._remake(source, index, attempt.arrived)
         return True
+
+    def _remake(self, stage: StageRun, index: int, arrived: float) -> None:
+        setbacks = stage.setbacks_of(index)
+        setbacks.losses = 0  # it has succeeded, so it is not what kills workers
+        setbacks.remakes += 1
+        if setbacks.remakes > MAX_REMAKES:
+            self._settle(stage, index, FAILED, f"its output was lost {setbacks.remakes} times")
+        else:
+            self._attempt(stage, index, arrived)
 
     def _end_repair(self, repair: Repair, outcome: int, cause: str, now: float) -> None:
         stage = repair.stage
@@ -285,9 +295,7 @@ class Ledger:
     def _retry_or_fail(
         self, stage: StageRun, index: int, arrived: float, outcome: int, cause: str
     ) -> None:
-        if stage.setbacks is None:
-            stage.setbacks = {}
-        setbacks = stage.setbacks.setdefault(index, Setbacks())
+        setbacks = stage.setbacks_of(index)
         if outcome == LOST:
             setbacks.losses += 1
         else:

@@ -52,6 +52,11 @@ class StageRun:
         self.timed = self.repeatable  # whether the ledger has a use for its tasks' times
         self.setbacks: dict[int, Setbacks] | None = None  # by task
 
+    def setbacks_of(self, index: int) -> Setbacks:
+        if self.setbacks is None:
+            self.setbacks = {}
+        return self.setbacks.setdefault(index, Setbacks())
+
 
 class Links:
     """How a stage hangs together with the others, and what its tasks left for them."""
@@ -90,6 +95,7 @@ class Setbacks:
     def __init__(self) -> None:
         self.failures = 0
         self.losses = 0
+        self.remakes = 0
 
 
 class Attempt(Task):
