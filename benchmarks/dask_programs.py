@@ -6,6 +6,7 @@ With no seconds, as in the tests, the data is small too.
 
 import time
 from operator import add
+from uuid import uuid4
 
 import dask
 import dask.array as da
@@ -33,7 +34,8 @@ def _array(seconds, side=8):
 
 
 def _slow_blocks(array, seconds):
-    return array.map_blocks(slowly, seconds, meta=array._meta)
+    # Dask can mishandle a key that the last program, fused differently, has yet to release.
+    return array.map_blocks(slowly, seconds, meta=array._meta, name=f"slowly-{uuid4().hex}")
 
 
 def _partition(number, seconds, rows):

@@ -21,7 +21,7 @@ VALIDATE = {"distributed.scheduler.validate": True}
 def test_programs_give_the_same_results(start):
     client = start(3)
     expected = [program(client, 0) for program in PROGRAMS]
-    until(lambda: not client.cluster.scheduler.tasks)
+    client = start(3)  # a fresh one, which holds none of those results
     steering = neartime.attach(client)
     for number, program in enumerate(PROGRAMS):
         with neartime.target("60s" if number % 2 else None, name=program.__name__):
