@@ -45,6 +45,19 @@ def test_with_nowhere_else_to_run_the_first_copy_finishes():
     assert run.outcome == DONE and [row.outcome for row in rows] == ["done"]
 
 
+@pytest.mark.parametrize("recovers", ["n1", "n2"])
+def test_a_copy_that_must_avoid_the_free_node_does_not_block_the_copy_behind_it(recovers):
+    engine = engine_on(nodes(2))
+    engine.slow_down("n1", 1000)
+    engine.slow_down("n2", 1000)
+    # Both lag, so each copy waits for the other's node. Then one of the nodes recovers.
+    run = engine.submit(job("scan", 2, 1.0, target="20s", repeatable=True, known=True))
+    engine.at(50.0, lambda engine: engine.slow_down(recovers, 1))
+    engine.finish()
+
+    assert run.end < 55
+
+
 def test_time_spent_paused_is_not_lagging():
     engine = engine_on(nodes(2))
     bulk = job("bulk", 1, 1.0, repeatable=True, known=True)

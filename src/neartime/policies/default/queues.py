@@ -14,7 +14,8 @@ from neartime.core.state import NEVER, Lane, Task, Worker
 from neartime.model.levels import LOCAL
 from neartime.policies.default.prices import Shadows
 
-# Tasks of one job, or one-task jobs of one owner and class, that need the same room.
+# Tasks of one job, or one-task jobs of one owner and class, that fit on the same workers. Only the
+# head of a line is tried, so one that fits elsewhere would block those behind it.
 GroupKey = tuple[int, str, int, int]
 
 _POOLS_KEPT: Final = 64  # empty ones, for the next one-task job
@@ -121,8 +122,8 @@ class LaneQueues:
 
     def group_of(self, task: Task) -> Group:
         job = task.job
-        if job.size > 1:
-            key: GroupKey = (job.id, "", task.slots, task.memory)
+        if job.size > 1 or task.avoid:
+            key: GroupKey = (job.id, task.avoid, task.slots, task.memory)
         else:
             key = (-1 - job.owner.index, job.terms.job_class, task.slots, task.memory)
         group = self._latest
