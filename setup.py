@@ -10,6 +10,7 @@ HOT_PATH = [
     "core/*.py",
     "jobs/*.py",
     "policies/**/*.py",
+    "formats/traces/native.py",
     "model/runlog.py",
     "simulation/engine.py",
 ]
@@ -30,12 +31,16 @@ def extensions():
     )
     # The build environment holds none of the libraries that the uncompiled modules import.
     flags = ["--ignore-missing-imports", "--follow-imports=silent", "--no-warn-unused-configs"]
-    modules = mypycify([*flags, *sources], opt_level="2", debug_level="0", group_name="neartime")
+    modules = mypycify([*flags, *sources], opt_level="3", debug_level="0", group_name="neartime")
     for module in modules:
         module.optional = True
         if sys.platform != "win32":
             # Calls between exported functions could be neither inlined nor made directly.
-            module.extra_compile_args = [*module.extra_compile_args, "-fvisibility=hidden"]
+            module.extra_compile_args = [
+                *module.extra_compile_args,
+                "-fvisibility=hidden",
+                "-fno-plt",
+            ]
     return modules
 
 

@@ -13,7 +13,7 @@ from neartime.formats.locations import read_locations
 from neartime.formats.traces import read_trace
 from neartime.model.topology import flat_topology
 from neartime.policies.registry import load_policy
-from neartime.simulation.engine import run_jobs
+from neartime.simulation.engine import Engine
 from tests.support.format_samples import kubernetes_list, kubernetes_node, workflow
 from tests.support.oversized import OVERSIZED, refusal, write_oversized
 from tests.support.places import SHARED
@@ -110,7 +110,7 @@ def against_simulating(name, path):
     tasks = sum(len(stage.tasks) for job in jobs for stage in job.stages)
     reading = least_seconds(lambda: trace_of(path))
     policy = load_policy("neartime")
-    simulating = least_seconds(lambda: run_jobs(CLUSTER, policy, jobs), 1 if tasks > 1e3 else 5)
+    simulating = least_seconds(lambda: Engine(CLUSTER, policy).run(jobs), 1 if tasks > 1e3 else 5)
     return name, f"{tasks:,}", ms(reading), ms(simulating), f"{reading / simulating:.2f}"
 
 

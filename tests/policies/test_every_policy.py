@@ -102,7 +102,7 @@ def upset(engine, random, cluster, cancelled):
     node, now = random.choice(cluster), engine.now
     kind = random.choice(["cancel", "copy", "copy", "drain", "crash"])
     if kind == "cancel" and engine.open_jobs:
-        victim = random.choice(list(engine.open_jobs.values()))
+        victim = random.choice(sorted(engine.open_jobs, key=lambda job: job.id))
         cancelled.add(victim.name)
         engine.cancel(victim)
     elif kind == "copy":

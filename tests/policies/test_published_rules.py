@@ -11,7 +11,7 @@ from neartime.model.topology import Node, Topology
 from neartime.planning.mix import TaskType
 from neartime.policies.ranking import Ranking
 from neartime.policies.registry import load_policy
-from neartime.simulation.engine import run_jobs
+from neartime.simulation.engine import Engine
 from tests.support.playground import job, nodes, of, play, rows_of
 
 SPEEDS = (1.0, 0.8, 0.6, 0.4)
@@ -84,7 +84,7 @@ def test_fluid_serves_only_basic_activities():
     jobs = [job("shared", 10, 1.0, on=["n2", "n3"]), job("hot", 19, 1.0, on=["n4"])]
     jobs.append(job("unplanned", 2, 1.0, on=["n1", "n4"]))
     topology = Topology(tuple(cluster), (1.0, 0.9, 0.7, 0.5))
-    rows = rows_of(run_jobs(topology, load_policy("fluid", mix), jobs))
+    rows = rows_of(Engine(topology, load_policy("fluid", mix)).run(jobs))
     assert Counter((row.job, row.worker) for row in rows if row.job != "unplanned").keys() == {
         ("shared", "n2"), ("hot", "n3"), ("hot", "n4"),
     }  # fmt: skip

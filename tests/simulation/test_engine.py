@@ -12,7 +12,7 @@ from neartime.model.targets import Target, Terms
 from neartime.model.topology import Node, Topology, flat_topology
 from neartime.model.work import Input, JobSpec, StageSpec, TaskSpec
 from neartime.policies.registry import load_policy
-from neartime.simulation.engine import Engine, run_jobs
+from neartime.simulation.engine import Engine
 
 Row = namedtuple("Row", STRETCH_COLUMNS)
 FIFO, DEFAULT = load_policy("fifo"), load_policy("neartime")
@@ -50,7 +50,7 @@ def test_time_follows_the_true_speeds_and_the_excess_is_fetching(inputs, level, 
 
 def test_a_paused_task_keeps_its_work():
     urgent = job(TaskSpec(1.0), at=4.0, terms=Terms("", (Target(2.0),)))
-    log = run_jobs(flat_topology(1), DEFAULT, [job(TaskSpec(10.0)), urgent])
+    log = Engine(flat_topology(1), DEFAULT).run([job(TaskSpec(10.0)), urgent])
     assert [(row.job, row.outcome, row.start, row.end) for row in rows(log)] == [
         (0, PAUSED, 0, 4),
         (1, DONE, 4, 5),
@@ -76,7 +76,7 @@ def test_a_node_that_slows_down_slows_the_task_that_it_runs():
 def test_an_output_draws_the_next_stage_to_its_node():
     first = StageSpec("first", [TaskSpec(1.0, (Input(("w7",)),), output_size=100)])
     second = StageSpec("second", [TaskSpec(1.0)], after=("first",))
-    log = run_jobs(flat_topology(20), DEFAULT, [JobSpec("", (first, second))])
+    log = Engine(flat_topology(20), DEFAULT).run([JobSpec("", (first, second))])
     assert list(log.workers) == ["w7"]
     assert [row.end for row in rows(log)] == [1, 2]
 

@@ -17,7 +17,7 @@ def trend(*classes):
     log = RunLog()
     for terms, arrivals, ends in classes:
         for arrived, end in zip(arrivals.tolist(), ends.tolist(), strict=True):
-            log.end_job(log.add_job("", terms, arrived), terms, NO_TARGET, DONE, arrived, end)
+            log.end_job(log.add_job("", terms, arrived), NO_TARGET, DONE, end)
     return Trend(log, 0.0, classes[0][1][-1])
 
 

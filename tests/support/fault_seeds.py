@@ -123,7 +123,7 @@ class Storm:
 
     def report_again(self):
         engine = self.engine
-        task = self._any(task for task in self.started.values() if task.id not in engine.executions)
+        task = self._any(task for task in self.started.values() if task not in engine.executions)
         if task:
             before = (bytes(engine.log.stretches), bytes(task.run.states))
             outcome = self.random.choice([DONE, FAILED, LOST, CANCELLED])
@@ -163,7 +163,8 @@ class Storm:
         require(self.events < MAX_EVENTS, "a run comes to an end")
         check_core(engine.core)
         started = {task.id: task for w in self.workers.values() for task in w.running + w.paused}
-        require(started.keys() == engine.executions.keys(), "the driver runs what the core started")
+        driven = {task.id for task in engine.executions}
+        require(started.keys() == driven, "the driver runs what the core started")
         self.started |= started
         in_core = {
             task.id for task in (started | engine.core.waiting).values() if not task.discarded

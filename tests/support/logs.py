@@ -12,7 +12,7 @@ def terms(job_class="", *targets):
 def add_job(log, arrived, end, terms=Terms(), outcome=DONE, name="", verdict=Verdict()):  # noqa: B008
     job = log.add_job(name, terms, arrived)
     if outcome != UNFINISHED:
-        log.end_job(job, terms, verdict, outcome, arrived, end)
+        log.end_job(job, verdict, outcome, end)
     return job
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -61,6 +62,8 @@ def _with_options(command: Callable[..., Any], flags: list[str]) -> Callable[...
 
 def load(target: tuple[str, ...], **options: Any) -> Source:
     """Read the files, and tell the user what was skipped or assumed."""
+    # Nothing here multiplies matrices, and the threads that NumPy would start only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Modules and traces are many objects that last, which the collector would only visit in vain.
     gc.disable()
     try:
@@ -69,6 +72,7 @@ def load(target: tuple[str, ...], **options: Any) -> Source:
 
         source = load_source(targets=target, **options)
     finally:
+        gc.freeze()
         gc.enable()
     for note in source.config.notes:
         click.echo(printable(note), err=True)

@@ -51,7 +51,7 @@ class Admission:
         self._impossible = Backlog()  # read by nothing; its jobs' tasks still teach their times
 
     def judge(self, job: Job) -> Verdict:
-        if not job.terms.targets:
+        if not job.has_targets:
             return NO_TARGET
         if not self.core.policy.honours_targets():
             return _UNJUDGED

@@ -26,7 +26,7 @@ class Cluster:
             worker.rack = self._enter(worker, racks, worker.node.rack, RACK)
             worker.zone = self._enter(worker, zones, worker.node.zone, ZONE)
             worker.places.append(self.everywhere)
-            worker.idle_positions = []
+            worker.idle_positions = [-1] * len(worker.places)
             worker.index = -1 if worker.draining else len(self.workers)
             if worker.draining:
                 continue
@@ -60,20 +60,17 @@ class Cluster:
 
 
 def _list_as_idle(worker: Worker) -> None:
-    for place in worker.places:
-        worker.idle_positions.append(len(place.idle))
+    for depth, place in enumerate(worker.places):
+        worker.idle_positions[depth] = len(place.idle)
         place.idle.append(worker)
 
 
 def _list_as_full(worker: Worker) -> None:
     # Workers of one place share all wider places, so a place has the same depth from the end of
     # their lists.
-    depth = -1
-    while worker.idle_positions:
-        position = worker.idle_positions.pop()
+    for depth in range(-len(worker.places), 0):
         idle = worker.places[depth].idle
         last = idle.pop()
         if last is not worker:
+            position = last.idle_positions[depth] = worker.idle_positions[depth]
             idle[position] = last
-            last.idle_positions[depth] = position
-        depth -= 1

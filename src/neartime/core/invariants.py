@@ -62,7 +62,7 @@ def _check_places(core: Core) -> None:
         require(listed == idle, "the idle list holds the workers with a free slot", place.name)
     for index, worker in enumerate(working):
         require(worker.index == index, "a worker knows its index", worker.name)
-        for depth, position in enumerate(worker.idle_positions):
+        for depth, position in enumerate(worker.idle_positions if worker.free > 0 else []):
             found = worker.places[depth].idle[position]
             require(found is worker, "a worker knows its place in the idle lists", worker.name)
 

@@ -66,9 +66,9 @@ class Replicas:
     def locate(self, task: Task) -> bool:
         """Set the task's holders and homes. False if an input has no holder left."""
         inputs = task.inputs
-        if len(inputs) == 1 and inputs[0].holders:
+        if len(inputs) == 1:
             task.holders = self.holders(inputs[0])
-            if not task.holders:
+            if not task.holders and inputs[0].holders:
                 return False
         elif inputs and not self._weigh(task):
             return False

@@ -4,6 +4,7 @@ import math
 from typing import Final
 
 from neartime.core.state import NEVER, Job, Lane, Owner, Task
+from neartime.model.targets import Terms
 
 BEST_EFFORT_RANK: Final = 1 << 20
 
@@ -20,18 +21,15 @@ class Shares:
         self.owners: dict[str, Owner] = {}
         self.reserves = reserves.copy()  # slots kept free, by class
         self._held_by_class: dict[str, int] = {}
+        self._latest_terms: Terms | None = None
+        self._latest_owner = Owner(0, 1.0)
 
     def open(self, job: Job) -> None:
-        terms = job.terms
         job.lane = self._lane(job.limit)
         job.lane.jobs += 1
-        owner = self.owners.get(terms.owner)
-        if owner is None:
-            owner = self.owners[terms.owner] = Owner(len(self.owners), terms.share)
-        owner.share = terms.share
-        job.owner = owner
-        if terms.reserve:
-            self.reserves[terms.job_class] = terms.reserve
+        if job.terms is not self._latest_terms:
+            self._latest_terms, self._latest_owner = job.terms, self._adopt(job.terms)
+        job.owner = self._latest_owner
 
     def close(self, job: Job) -> None:
         job.lane.jobs -= 1
@@ -76,6 +74,15 @@ class Shares:
             pausable[task.lane_position] = last
             last.lane_position = task.lane_position
         task.lane_position = -1
+
+    def _adopt(self, terms: Terms) -> Owner:
+        owner = self.owners.get(terms.owner)
+        if owner is None:
+            owner = self.owners[terms.owner] = Owner(len(self.owners), terms.share)
+        owner.share = terms.share
+        if terms.reserve:
+            self.reserves[terms.job_class] = terms.reserve
+        return owner
 
     def _lane(self, limit: float) -> Lane:
         if limit == NEVER:

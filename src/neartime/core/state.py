@@ -56,7 +56,7 @@ class Worker:
         self.rack = -1  # the index of its place; -1 if it has none
         self.zone = -1
         self.places: list[Place] = []  # nearest first
-        self.idle_positions: list[int] = []  # in each place's `idle`; empty while it is full
+        self.idle_positions: list[int] = []  # in each place's `idle`, while it has a free slot
 
     def distance(self, holders: list[Worker]) -> int:
         """The level of the nearest of `holders`."""
@@ -117,6 +117,7 @@ class Job:
         self.id = id
         self.name = name
         self.terms = terms
+        self.has_targets = bool(terms.targets)
         self.size = size  # tasks in all its stages
         self.arrived = arrived
         self.limit = NEVER  # seconds of its tightest target; never if it runs as best effort

@@ -61,7 +61,7 @@ class Ledger:
         job.unsettled = job.size
         if len(order) != 1 or order[0].spec.after or order[0].spec.follows:
             order = link_stages(job)
-        if job.terms.targets:
+        if job.has_targets:
             self._budget(job, order, done)
         self.log.add_job(job.name, job.terms, now)
         self.outlet.open_job(job)
@@ -222,7 +222,7 @@ class Ledger:
             self._attempt(stage, index, arrived)
 
     def _attempt(self, stage: StageRun, index: int, arrived: float) -> Attempt:
-        spec = stage.spec.tasks[index]
+        spec = stage.tasks[index]
         inputs = spec.inputs if stage.links is None else inputs_of(stage, stage.links, index)
         self._attempt_count += 1
         ends = due(stage, arrived)
@@ -409,7 +409,7 @@ class Ledger:
                     self._discard(attempt)
             job.outcome = _outcome(job)
             job.end = now
-            self.log.end_job(job.id, job.terms, job.verdict, job.outcome, job.arrived, now)
+            self.log.end_job(job.id, job.verdict, job.outcome, now)
             self.outlet.close_job(job)
 
 

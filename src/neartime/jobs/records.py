@@ -39,7 +39,8 @@ class StageRun:
         self.job = job
         self.spec = spec
         self.name = spec.name
-        self.size = len(spec.tasks)
+        self.tasks = spec.tasks
+        self.size = len(self.tasks)
         self.states = _ONE_BLOCKED * self.size
         self.unsettled = self.size
         self.succeeded = 0

@@ -33,7 +33,7 @@ STRETCH_COLUMNS: Final = {
 }  # fmt: skip
 # `in_lane` is false for a job that ran as best effort, whatever it asked for.
 JOB_COLUMNS: Final = {
-    "terms": "i", "promise": "b", "in_lane": "?", "outcome": "b", "arrived": "d", "end": "d",
+    "terms": "i", "arrived": "d", "promise": "b", "in_lane": "?", "outcome": "b", "end": "d",
 }  # fmt: skip
 
 STRETCH: Final = struct.Struct("<" + "".join(STRETCH_COLUMNS.values()))
@@ -41,7 +41,9 @@ JOB: Final = struct.Struct("<" + "".join(JOB_COLUMNS.values()))
 
 _pack_stretch: Final = STRETCH.pack
 _pack_job: Final = JOB.pack
-_repack_job: Final = JOB.pack_into
+_ENDING: Final = struct.Struct("<" + "".join(list(JOB_COLUMNS.values())[2:]))
+_pack_ending: Final = _ENDING.pack_into
+_ENDING_BYTES: Final = _ENDING.size
 _PROMISE_CODES: Final = {promise: code for code, promise in enumerate(PROMISES)}
 _JOB_BYTES: Final = JOB.size
 
@@ -57,6 +59,8 @@ class RunLog:
         self.stages: dict[str, int] = {}
         self.workers: dict[str, int] = {}
         self.terms: dict[Terms, int] = {}
+        self._latest_terms: Terms | None = None
+        self._latest_index = 0
         # What only a live run measures.
         self.fetched_bytes = [0, 0, 0, 0]  # by level
         self.peak_memory: dict[tuple[int, str], int] = {}  # by job and stage
@@ -70,24 +74,24 @@ class RunLog:
         self.stretches, self.jobs = bytearray(), bytearray()
         self.job_names, self.stages, self.workers, self.terms = {}, {}, {}, {}
         self.peak_memory = {}
+        self._latest_terms = None
 
     def add_job(self, name: str, terms: Terms, arrived: float) -> int:
         job = self.job_count
         self.job_count = job + 1
         if name:
             self.job_names[job] = name
-        terms_index = self.terms.setdefault(terms, len(self.terms))
-        self.jobs += _pack_job(terms_index, 0, True, UNFINISHED, arrived, arrived)
+        if terms is not self._latest_terms:
+            self._latest_terms = terms
+            self._latest_index = self.terms.setdefault(terms, len(self.terms))
+        self.jobs += _pack_job(self._latest_index, arrived, 0, True, UNFINISHED, arrived)
         return job
 
-    def end_job(
-        self, job: int, terms: Terms, verdict: Verdict, outcome: int, arrived: float, end: float
-    ) -> None:
-        promise, in_lane = _PROMISE_CODES[verdict.promise], verdict.treatment == "lane"
-        offset = (job - self._forgotten) * _JOB_BYTES
-        if offset < 0:
-            return
-        _repack_job(self.jobs, offset, self.terms[terms], promise, in_lane, outcome, arrived, end)
+    def end_job(self, job: int, verdict: Verdict, outcome: int, end: float) -> None:
+        rows_end = (job + 1 - self._forgotten) * _JOB_BYTES
+        if rows_end > 0:
+            promise, in_lane = _PROMISE_CODES[verdict.promise], verdict.treatment == "lane"
+            _pack_ending(self.jobs, rows_end - _ENDING_BYTES, promise, in_lane, outcome, end)
 
     def add_stretch(
         self,

@@ -105,7 +105,7 @@ def measure_targets(jobs: list[JobRow]) -> Summary:
             number = log.add_job("", terms, job.starts)
             if job.ended is not None:
                 outcome = OUTCOME_NAMES.index(job.state)
-                log.end_job(number, terms, job.ending.verdict, outcome, job.starts, job.ended)
+                log.end_job(number, job.ending.verdict, outcome, job.ended)
     return summarize(log, now=time.time())
 
 

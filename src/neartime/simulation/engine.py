@@ -11,6 +11,8 @@ from math import log
 from random import Random
 from typing import Final, cast
 
+from mypy_extensions import mypyc_attr
+
 from neartime.core.alarms import Alarms
 from neartime.core.driver import Driver
 from neartime.core.heap import Entry, Heap
@@ -30,13 +32,6 @@ Action = Callable[["Engine"], object]
 
 _NO_STAGES: Final[list[StageRun]] = []
 _NO_OUTPUTS: Final[tuple[Input, ...]] = ()
-
-
-def run_jobs(
-    topology: Topology, make_policy: PolicyFactory, jobs: Iterable[JobSpec], seed: int = 0
-) -> RunLog:
-    """Run every job to its end. The jobs come in time order."""
-    return Engine(topology, make_policy, seed).run(jobs)
 
 
 class Engine:
@@ -61,11 +56,11 @@ class Engine:
     ) -> None:
         self.now = 0.0
         self.log = RunLog()
-        self.open_jobs: dict[int, JobRun] = {}
+        self.open_jobs: set[JobRun] = set()
         self.keeps_stages = True  # whether a job that has ended still has its stages
         self.backlog = 0  # tasks of the open jobs
         self.overloaded = False  # whether the run stopped early
-        self.executions: dict[int, Execution] = {}  # running and paused, by the task's id
+        self.executions: dict[Task, Execution] = {}  # running and paused
         self._check = check
         self._tick = tick
         self._luck = Random(f"ticks {seed}")
@@ -142,7 +137,7 @@ class Engine:
         self._slow_nodes[name] = factor
         worker = self.core.cluster.by_name.get(name)
         for task in worker.running + worker.paused if worker is not None else []:
-            execution = self.executions[task.id]
+            execution = self.executions[task]
             if execution.position < 0:
                 execution.left *= change
             else:
@@ -184,9 +179,9 @@ class Engine:
                 if attempt.state == RUNNING:
                     self.ledger.running(now, attempt, cast(Worker, attempt.worker).name)
             if self._reports:
-                reports, self._reports = self._reports, []
-                for report in reports:
+                for report in self._reports:  # and those that it gives rise to
                     self._tell_ledger(report)
+                self._reports.clear()
             elif self._next_wake() <= now:
                 self.core.advance(now)
                 self.ledger.advance(now)
@@ -211,7 +206,7 @@ class Engine:
             work *= self._slow_nodes.get(worker.name, 1.0)
         slowdown = self._slowdown(attempt, worker)
         seconds = self._slotted(work, slowdown) if self._tick else work * slowdown
-        execution = self.executions[attempt.id] = Execution(attempt, max(seconds - work, 0.0))
+        execution = self.executions[attempt] = Execution(attempt, max(seconds - work, 0.0))
         self._end_in(execution, seconds)
         if attempt.level != LOCAL:
             for item in attempt.inputs:
@@ -253,6 +248,7 @@ class Execution(Entry):
         self.left = 0.0  # seconds, while it is paused
 
 
+@mypyc_attr(acyclic=True, free_list_len=1)
 class _Report:
     def __init__(self, attempt: Attempt, outcome: int, cause: str) -> None:
         self.attempt = attempt
@@ -269,12 +265,12 @@ class _Workers(Driver):
         self._report_running(task)
 
     def pause(self, task: Task) -> None:
-        execution = self.engine.executions[task.id]
+        execution = self.engine.executions[task]
         execution.left = execution.key - self.engine.now
         self.engine._endings.remove(execution)
 
     def resume(self, task: Task) -> None:
-        execution = self.engine.executions[task.id]
+        execution = self.engine.executions[task]
         self.engine._end_in(execution, execution.left)
         self._report_running(task)
 
@@ -284,7 +280,7 @@ class _Workers(Driver):
             self.engine._running.append(attempt)
 
     def stop(self, task: Task) -> None:
-        self.engine._end_in(self.engine.executions[task.id], 0.0)
+        self.engine._end_in(self.engine.executions[task], 0.0)
 
     def record(self, task: Task, outcome: int, start: float, end: float, fetch: float) -> None:
         worker = cast(Worker, task.worker)
@@ -295,8 +291,7 @@ class _Workers(Driver):
     def ended(self, task: Task, outcome: int, cause: str) -> None:
         engine = self.engine
         if task.worker is not None:
-            engine._endings.remove(engine.executions[task.id])
-            del engine.executions[task.id]
+            engine._endings.remove(engine.executions.pop(task))
         engine._reports.append(_Report(cast(Attempt, task), outcome, cause))
 
 
@@ -306,7 +301,7 @@ class _ToCore(Outlet):
 
     def open_job(self, job: JobRun) -> None:
         engine = self.engine
-        engine.open_jobs[job.id] = job
+        engine.open_jobs.add(job)
         engine.backlog += job.size
         verdict = engine.core.open_job(engine.now, job)
         if verdict is not job.verdict:
@@ -326,7 +321,7 @@ class _ToCore(Outlet):
 
     def close_job(self, job: JobRun) -> None:
         engine = self.engine
-        del engine.open_jobs[job.id]
+        engine.open_jobs.remove(job)
         engine.backlog -= job.size
         engine.core.close_job(engine.now, job)
         if not engine.keeps_stages:

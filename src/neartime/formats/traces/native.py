@@ -62,7 +62,7 @@ class _Converter:
     def __init__(self, reading: Reading) -> None:
         self._classes = reading.classes
         self._topology = reading.topology
-        self._working = frozenset(node.name for node in reading.topology.working_nodes)
+        self._working = {node.name: node.name for node in reading.topology.working_nodes}
         self._hosts = HostIndex(reading.topology)
         # Jobs share these values, which saves both time and memory.
         self._terms = cache(self._make_terms)
@@ -71,8 +71,7 @@ class _Converter:
     def job(self, job: JobRecord) -> JobSpec:
         terms = self._terms(job.job_class, job.target, job.class_target)
         if job.stages is None:
-            tasks = self._tasks(job)
-            stage = StageSpec(ONLY_STAGE, tasks, self._needs_of(job, terms.job_class))
+            stage = StageSpec(ONLY_STAGE, self._tasks(job), self._needs_of(job, terms.job_class))
             return JobSpec(str(job.job), (stage,), job.at, terms)
         if job != JobRecord(
             job.job, job.at, job.job_class, job.target, job.stages, job.class_target
@@ -99,17 +98,21 @@ class _Converter:
             raise InputError('"tasks" is missing; expected as in "tasks": [{"work": 0.5}]')
         tasks = []
         for task in stage.tasks:
-            inputs: tuple[Input, ...] = ()
-            if on := task.on:
-                inputs = (Input(on if self._working.issuperset(on) else self._holders(on)),)
+            on = task.on
+            inputs: tuple[Input, ...] = (Input(self._holders(on)),) if on else ()
             for item in task.inputs:
                 inputs += (Input(self._holders(item.on or ()), item.size, item.name),)
             tasks.append(TaskSpec(task.work, inputs, task.output_size))
         return tuple(tasks)
 
     def _holders(self, hosts: tuple[str, ...]) -> tuple[str, ...]:
-        if not self._topology.nodes or self._working.issuperset(hosts):
-            return hosts
+        try:
+            # The cluster's own strings, so that a long trace keeps no copies of them.
+            return tuple([self._working[host] for host in hosts])
+        except KeyError:
+            return self._resolve(hosts) if self._topology.nodes else hosts
+
+    def _resolve(self, hosts: tuple[str, ...]) -> tuple[str, ...]:
         holders: dict[str, None] = {}
         for host in hosts:
             node = self._hosts.find(host)

@@ -127,6 +127,5 @@ class Journal:
         self.stories[closed.job] = closed.story
         if len(self.stories) > MAX_JOBS_EXPLAINED:
             del self.stories[next(iter(self.stories))]
-        row, opened = self.unfinished.pop(closed.job)
-        times = (opened.arrived - self._origin, closed.end - self._origin)
-        self.log.end_job(row, opened.terms, closed.verdict, closed.outcome, *times)
+        row, _ = self.unfinished.pop(closed.job)
+        self.log.end_job(row, closed.verdict, closed.outcome, closed.end - self._origin)

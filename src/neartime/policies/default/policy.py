@@ -45,7 +45,7 @@ class Neartime(Policy):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.lanes: list[LaneQueues] = []  # the most urgent first
-        self.tickets: dict[int, Ticket] = {}
+        self.tickets: dict[Task, Ticket] = {}
         self.holds = Holds(core)
         self.chooser = Chooser(core, self.holds)
 
@@ -119,16 +119,16 @@ class Neartime(Policy):
         note_share(task.job, self.core.now, task.slots)
 
     def withdrawn(self, task: Task) -> None:
-        self._dequeue(self.tickets[task.id])
+        self._dequeue(self.tickets[task])
 
     def moved(self, task: Task, worker: Worker) -> None:
-        ticket = self.tickets[task.id]
+        ticket = self.tickets[task]
         ticket.group.queues.workers[worker.index].join(ticket)
         if self.chooser.may_start(task, worker):
             self.core.wake_at(self.core.now, worker)
 
     def why_waiting(self, task: Task) -> Reason:
-        return why_waiting(self.tickets[task.id], self.chooser)
+        return why_waiting(self.tickets[task], self.chooser)
 
     def _queues(self, lane: Lane) -> LaneQueues:
         position = 0
@@ -141,7 +141,7 @@ class Neartime(Policy):
         return self.lanes[position]
 
     def _enqueue(self, task: Task, queues: LaneQueues, price: float, backlog: float) -> Ticket:
-        ticket = self.tickets[task.id] = Ticket(task, queues.group_of(task), price, backlog)
+        ticket = self.tickets[task] = Ticket(task, queues.group_of(task), price, backlog)
         ticket.stamp = queue_key(task, price, queues.shadows.unit)
         ticket.key = ticket.stamp if task.order < 0 else -task.priority
         if queues.waiting == 0:
@@ -152,7 +152,7 @@ class Neartime(Policy):
         return ticket
 
     def _dequeue(self, ticket: Ticket) -> None:
-        del self.tickets[ticket.task.id]
+        del self.tickets[ticket.task]
         ticket.group.queues.leave(ticket)
         self.holds.left(ticket)
 
@@ -271,7 +271,7 @@ class Neartime(Policy):
         for victim in eviction.victims:
             self.core.pause(victim, task)
             code = code if victim.lends else "paused-other"
-        self._start(task, eviction.worker, code, self.tickets.get(task.id))
+        self._start(task, eviction.worker, code, self.tickets.get(task))
         if eviction.worker.free > 0:
             self.core.wake_at(self.core.now, eviction.worker)
         return True

@@ -177,8 +177,8 @@ class LaneQueues:
         return latest
 
     def _count(self, ticket: Ticket, sign: float) -> None:
+        share = sign * float(ticket.task.slots) / float(max(len(ticket.homes), 1))
         for home in ticket.homes:
-            share = sign * ticket.task.slots / len(ticket.homes)
             self.workers[home.index].crowd += share
             if home.rack >= 0:
                 self.places[home.rack].crowd += share
