@@ -63,7 +63,7 @@ OPTIONS: Final[dict[str, dict[str, Parser]]] = {
     "mslo": _PIGEON_OPTIONS,
 }
 
-_IN_FILE: Final = re.compile(r"(.*?\.py)(?::([^:]*)(?::(.*))?)?", re.DOTALL)
+_IN_FILE: Final = re.compile(r"(.*?\.py)(?::(.*))?", re.DOTALL)
 
 
 def load_policy(text: str, mix: Sequence[TaskType] = ()) -> PolicyFactory:
@@ -82,10 +82,16 @@ def wants_mix(text: str) -> bool:
     return text.partition(":")[0].strip() == "fluid"
 
 
+def policy_file(text: str) -> tuple[Path, str] | None:
+    """For a policy in a user's file: its absolute path, and the class and options that follow."""
+    in_file = _IN_FILE.fullmatch(text.strip())
+    return (Path(in_file[1]).expanduser().absolute(), in_file[2] or "") if in_file else None
+
+
 def anchor_policy(text: str) -> str:
     """The same policy, for a process that has another working folder."""
-    in_file = _IN_FILE.fullmatch(text.strip())
-    return f"{_resolve(in_file[1])}{in_file.string[in_file.end(1) :]}" if in_file else text
+    own = policy_file(text)
+    return f"{own[0]}:{own[1]}" if own else text
 
 
 def _load(text: str, mix: Sequence[TaskType]) -> PolicyFactory:
@@ -113,16 +119,12 @@ def _load_users(text: str) -> PolicyFactory:
     )
 
     name, _, written = text.partition(":")
-    if in_file := _IN_FILE.fullmatch(text):
-        policy_class = class_in_file(_resolve(in_file[1]), in_file[2] or "")
-        written = in_file[3] or ""
+    if own := policy_file(text):
+        class_name, _, written = own[1].partition(":")
+        policy_class = class_in_file(own[0], class_name)
     elif name in installed_names():
         policy_class = installed_class(name)
     else:
         raise InputError(f"unknown policy. {suggest(name, [*BUILT_IN, *installed_names()])}")
     options = parse_options(written, parsers_of(policy_class))
     return lambda core: Guarded(core, policy_class, **options)
-
-
-def _resolve(path: str) -> Path:
-    return Path(path).expanduser().resolve()
