@@ -1,9 +1,7 @@
 """A job's recipe: all that it takes to plan the very same tasks again, in a form that lasts."""
 
-import hashlib
 import json
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +52,3 @@ def replan(row: JobRow, stored: bytes, session: Session) -> tuple[JobPlan, bool]
     if {stage.name: stage.size for stage in plan.stages} != row.stages:
         raise InputError("it no longer works out to the same tasks")
     return plan, recipe.force
-
-
-def digest_of(values: Sequence[object]) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

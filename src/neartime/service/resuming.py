@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from neartime.formats.config.jobs import JobRequest
+from neartime.live.commands.digests import digest_of
 from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.job import Nodes, Printed, TaskEnd
 from neartime.live.commands.plan import JobPlan
@@ -14,7 +15,7 @@ from neartime.live.session import Session
 from neartime.model.errors import InputError
 from neartime.model.runlog import DONE
 from neartime.service.journal import Journal
-from neartime.service.recipes import digest_of, replan, stored_form
+from neartime.service.recipes import replan, stored_form
 from neartime.store.database import Database
 from neartime.store.jobs import Jobs
 from neartime.store.tasks import Tasks
@@ -30,7 +31,7 @@ class RecordedRun:
         """Goes on from an earlier run of the same requests, if that did not succeed. Blocks."""
         self._database = database
         self._jobs = Jobs(database)
-        key = digest_of([(each.name, each.table.to_data(), str(each.folder)) for each in requests])
+        key = digest_of(*((each.name, each.table.to_data(), str(each.folder)) for each in requests))
         rows = self._jobs.with_key(RUN_OWNER, key)
         if len(rows) == len(requests) and not afresh:
             try:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, Final, TypeVar
 
+from neartime.live.commands.digests import digest_of
 from neartime.live.commands.plan import JobPlan
 from neartime.live.scheduler import requests
 from neartime.live.session import Session
@@ -24,7 +25,7 @@ from neartime.service.history import History
 from neartime.service.intake import JobSubmission, plan_submission
 from neartime.service.learning import restore_lessons, save_lessons
 from neartime.service.metrics import Metrics
-from neartime.service.recipes import digest_of, stored_form
+from neartime.service.recipes import stored_form
 from neartime.service.resuming import RUN_OWNER
 from neartime.service.status import job_status
 from neartime.service.views import Job, NodeLoad, Submitted
@@ -102,7 +103,7 @@ class Service:
         key = (user.name, submission.key)
         while key in self._keys_in_hand:
             await asyncio.wait([self._keys_in_hand[key]])
-        digest = digest_of([submission.model_dump()])
+        digest = digest_of(submission.model_dump())
         if earlier := self.jobs.with_key(*key):
             if earlier[0].digest != digest:
                 problem = f"key: {submission.key!r} was used for job {earlier[0].id}, which differs"

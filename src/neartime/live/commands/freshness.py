@@ -4,14 +4,13 @@ A task's *recipe* sums up its command and its inputs. Its receipt holds the reci
 of the outputs, and a later task's recipe takes in the receipts of the tasks that it waits for.
 """
 
-import hashlib
-import json
 import os
 from collections.abc import Container, Iterable
 from pathlib import Path
 
 import msgspec
 
+from neartime.live.commands.digests import digest_of
 from neartime.live.commands.plan import JobPlan, Product, Source, StagePlan, TaskKey
 from neartime.live.files.node import Caller, NodeFiles, ask
 from neartime.live.files.refs import FileRef, UnreachableError
@@ -21,7 +20,7 @@ from neartime.live.files.whole import STATE_FOLDER
 _State = tuple[int, int] | None
 
 
-class Receipt(msgspec.Struct, frozen=True):
+class OutputReceipt(msgspec.Struct, frozen=True):
     recipe: str
     outputs: list[_State]
     node: str  # that ran it
@@ -30,7 +29,7 @@ class Receipt(msgspec.Struct, frozen=True):
 class Freshness:
     def __init__(self, plan: JobPlan) -> None:
         """Notes the state of the inputs, so make it before any task runs. Blocks."""
-        self.receipts: dict[TaskKey, Receipt] = {}  # of the tasks that are up to date
+        self.receipts: dict[TaskKey, OutputReceipt] = {}  # of the tasks that are up to date
         self._plan = plan
         self._whole_stages: dict[str, str] = {}
         self._own_parts = {
@@ -53,23 +52,23 @@ class Freshness:
                     self.receipts[stage.name, index] = receipt
         self._whole_stages.clear()  # those that weren't whole will be, when next asked about
 
-    def _stored(self, stage: StagePlan, index: int) -> Receipt | None:
+    def _stored(self, stage: StagePlan, index: int) -> OutputReceipt | None:
         try:
-            return msgspec.json.decode(self._path(stage, index).read_bytes(), type=Receipt)
+            return msgspec.json.decode(self._path(stage, index).read_bytes(), type=OutputReceipt)
         except (OSError, msgspec.DecodeError):
             return None  # so a receipt that was cut short only costs a rerun
 
     def record(self, stage: StagePlan, index: int, node: str, caller: Caller) -> None:
         """The task's outputs are in place."""
         if recipe := self._recipe(stage, index):
-            receipt = Receipt(recipe, self._outputs_now(stage, index, node, caller), node)
+            receipt = OutputReceipt(recipe, self._outputs_now(stage, index, node, caller), node)
             self.receipts[stage.name, index] = receipt
             path = self._path(stage, index)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(msgspec.json.encode(receipt))
 
     def _path(self, stage: StagePlan, index: int) -> Path:
-        name = _digest(stage.products(index)[0].name)
+        name = digest_of(stage.products(index)[0].name)
         return self._plan.folder / STATE_FOLDER / "receipts" / name
 
     def _own_part(self, stage: StagePlan, index: int) -> str:
@@ -78,7 +77,7 @@ class Freshness:
             key: list(map(self._version, group)) for key, group in stage.own_files(index).items()
         }
         uses_index = "{index}" in str(table.command or table.shell)
-        return _digest(
+        return digest_of(
             [table.command, table.shell, table.env, table.leave_in, index if uses_index else None],
             [stage.wildcards(index), stage.outputs(index), files],
         )
@@ -95,17 +94,17 @@ class Freshness:
         earlier = [self._whole_stage(parent) for parent in stage.after]
         if stage.leader:
             earlier.append(self._mark((stage.leader.name, index)))
-        return _digest(self._own_parts[stage.name][index], earlier) if all(earlier) else ""
+        return digest_of(self._own_parts[stage.name][index], earlier) if all(earlier) else ""
 
     def _mark(self, task: TaskKey) -> str:
         receipt = self.receipts.get(task)
-        return _digest(receipt.recipe, receipt.outputs) if receipt else ""
+        return digest_of(receipt.recipe, receipt.outputs) if receipt else ""
 
     def _whole_stage(self, stage: StagePlan) -> str:
         if stage.name not in self._whole_stages:
             tasks = [(stage.name, index) for index in range(stage.size)]
             whole = all(task in self.receipts for task in tasks)
-            self._whole_stages[stage.name] = _digest(*map(self._mark, tasks)) if whole else ""
+            self._whole_stages[stage.name] = digest_of(*map(self._mark, tasks)) if whole else ""
         return self._whole_stages[stage.name]
 
     def _outputs_now(self, stage: StagePlan, index: int, node: str, caller: Caller) -> list[_State]:
@@ -136,7 +135,3 @@ def _state(path: Path) -> _State:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,7 +1,5 @@
 """Where a job's inputs are looked for: on the nodes, or on the file system that they share."""
 
-import hashlib
-import json
 import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from neartime.live.commands.digests import digest_of
 from neartime.live.files.catalog import find_files
 from neartime.live.files.node import Caller
 from neartime.live.files.patterns import Pattern
@@ -45,7 +44,7 @@ class Shelf:
         """The files that match a pattern or have one of the names."""
         if not patterns and not names:
             return {}
-        question = hashlib.sha256(json.dumps([patterns, names]).encode()).hexdigest()[:16]
+        question = digest_of(patterns, names)[:16]
         if question not in self.listing.found:
             self.listing.found[question] = list(self._look(patterns, names).values())
         found = self.listing.found[question]
