@@ -18,7 +18,7 @@ from neartime.cli.job_options import JobArguments, JobCommand, job_options, keys
 from neartime.cli.signals import on_signals
 from neartime.model.errors import InputError
 from neartime.report.words import printable, printable_lines
-from neartime.service.client import Client, Printed
+from neartime.service.client import Client, LogPiece
 from neartime.service.views import Job
 
 _CANCEL_SECONDS = 10.0
@@ -199,7 +199,7 @@ def _print_jobs(listed: list[Job] | None) -> None:
         click.echo(json.dumps({"jobs": listed}, default=vars))
 
 
-def _write_output(pieces: Iterable[Printed], as_json: bool) -> None:
+def _write_output(pieces: Iterable[LogPiece], as_json: bool) -> None:
     streams = {"stdout": sys.stdout, "stderr": sys.stderr}
     # A piece may end in the middle of a character.
     decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams}

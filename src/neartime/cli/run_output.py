@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from neartime.live.commands.job import Printed
+from neartime.store.printed import tail
 
 # Output that must wait for an earlier task goes to disk beyond this much.
 _MEMORY_BYTES = 8 << 20
@@ -95,11 +96,3 @@ class OrderedOutput:
         with printed.open("rb") as file:
             shutil.copyfileobj(file, stream, _PIECE_BYTES)
         printed.unlink()
-
-
-def tail(printed: Printed, count: int) -> bytes:
-    if isinstance(printed, bytes):
-        return printed[-count:]
-    with printed.open("rb") as file:
-        file.seek(max(0, printed.stat().st_size - count))
-        return file.read()

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from neartime.cli.run_output import OrderedOutput, tail
+from neartime.cli.run_output import OrderedOutput
 from neartime.live.commands.job import TaskEnd
 from neartime.live.commands.plan import JobPlan
 from neartime.model.runlog import CANCELLED, DONE, FAILED, SKIPPED
 from neartime.model.units import format_duration
 from neartime.report.words import count, printable
+from neartime.store.printed import tail
 
 _BAR_CELLS = 20
 _REDRAW_SECONDS = 0.1

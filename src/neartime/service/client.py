@@ -19,7 +19,7 @@ _Name = str | os.PathLike[str]
 _POLL_SECONDS: Final = 30.0
 
 
-class Printed(NamedTuple):
+class LogPiece(NamedTuple):
     """A piece of what one task printed."""
 
     stage: str
@@ -114,14 +114,14 @@ class Client:
                 raise TimeoutError(f"job {latest.id} is still {latest.state}")
         return latest
 
-    def logs(self, job: Job | int, follow: bool = False) -> Iterator[Printed]:
+    def logs(self, job: Job | int, follow: bool = False) -> Iterator[LogPiece]:
         """What its tasks have printed, in their order; with `follow`, until it has ended."""
         path, wait = _path(job, "/logs"), _POLL_SECONDS if follow else None
-        page = self._wire.ask("GET", path, wait=wait and 0)
+        page = self._wire.ask("GET", path, wait=0 if follow else None)
         while True:
             for piece in page["pieces"]:
                 data = b64decode(piece["base64"])
-                yield Printed(piece["stage"], piece["task"], piece["stream"], data)
+                yield LogPiece(piece["stage"], piece["task"], piece["stream"], data)
             if page["cursor"] is None:
                 return
             page = self._wire.ask_patiently(path, float("inf"), cursor=page["cursor"], wait=wait)

@@ -10,7 +10,8 @@ from neartime.model.reasons import Reason
 from neartime.model.runlog import OUTCOME_NAMES
 from neartime.report.words import printable
 from neartime.store.jobs import JobRow
-from neartime.store.tasks import TaskRow, Tasks, size_of
+from neartime.store.printed import size_of
+from neartime.store.tasks import TaskRow, Tasks
 
 
 class Positions:

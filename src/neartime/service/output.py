@@ -4,7 +4,6 @@ import time
 from base64 import b64encode
 from contextlib import suppress
 from http import HTTPStatus
-from pathlib import Path
 from typing import Final, Literal, NamedTuple
 
 from neartime.live.commands.job import Printed
@@ -12,16 +11,15 @@ from neartime.live.commands.plan import TaskKey
 from neartime.service.active import ActiveJob
 from neartime.service.errors import Refusal
 from neartime.service.service import Service
-from neartime.service.views import Failure, Output, OutputPage
+from neartime.service.views import Output, OutputPage
 from neartime.store.jobs import PRUNED, JobRow
-from neartime.store.tasks import Tasks, size_of
+from neartime.store.printed import excerpt
+from neartime.store.tasks import Tasks
 
 PAGE_BYTES: Final = 2 << 20
 CURSOR: Final = r"^[0-9]{1,15}(\.[0-9]{1,15}){3}$"
 _PAGE_TASKS: Final = 5_000
 _POLL_SECONDS: Final = 0.2
-_FAILURES_TOLD: Final = 20
-_STDERR_TOLD_BYTES: Final = 2_000
 
 
 class Cursor(NamedTuple):
@@ -86,14 +84,6 @@ async def read_output(
     return pieces, cursor if is_gapless or until < job.size else None
 
 
-def failures(tasks: Tasks, id: int) -> list[Failure]:
-    """The first few. Blocks."""
-    return [
-        Failure(row.stage, row.task, row.node, row.cause, _tail(row.stderr))
-        for row in tasks.failed(id, _FAILURES_TOLD)
-    ]
-
-
 def _stored(
     tasks: Tasks, job: JobRow, cursor: Cursor, until: int, is_gapless: bool, room: int
 ) -> tuple[list[Piece], Cursor, bool]:
@@ -104,8 +94,8 @@ def _stored(
             break
         if (row.position, row.attempt) != cursor[:2]:
             cursor = Cursor(row.position, row.attempt)
-        stdout = _slice(row.stdout, cursor.stdout, room)
-        stderr = _slice(row.stderr, cursor.stderr, room - len(stdout))
+        stdout = _kept(row.stdout, cursor.stdout, room)
+        stderr = _kept(row.stderr, cursor.stderr, room - len(stdout))
         room -= len(stdout) + len(stderr)
         told, cursor = _advance((row.stage, row.task), cursor, stdout, stderr)
         pieces += told
@@ -137,19 +127,8 @@ def _advance(
     return [piece for piece in pieces if piece.data], moved
 
 
-def _slice(printed: Printed, offset: int, size: int) -> bytes:
-    if isinstance(printed, bytes):
-        return printed[offset : offset + size]
+def _kept(printed: Printed, offset: int, size: int) -> bytes:
     try:
-        with printed.open("rb") as file:
-            file.seek(offset)
-            return file.read(size)
+        return excerpt(printed, offset, size)
     except FileNotFoundError:
         raise Refusal(HTTPStatus.GONE, "some of the job's output has been removed") from None
-
-
-def _tail(printed: Printed) -> str:
-    if isinstance(printed, Path) and not printed.exists():
-        return ""
-    offset = max(0, size_of(printed) - _STDERR_TOLD_BYTES)
-    return _slice(printed, offset, _STDERR_TOLD_BYTES).decode(errors="replace")

@@ -12,6 +12,7 @@ from neartime.model.limits import MAX_JOBS_LISTED
 from neartime.service import explaining, output, views
 from neartime.service.dashboard import pages
 from neartime.service.errors import Refusal
+from neartime.service.failures import first_failures
 from neartime.service.guard import HEALTH, Guard
 from neartime.service.intake import JobSubmission
 from neartime.service.replies import add_error_replies, reply
@@ -104,7 +105,7 @@ async def failures(request: Request, id: _Id) -> Response:
     """The first few tasks that failed, each with the end of its standard error."""
     service = _service(request)
     _check_is_theirs(request, id)
-    return reply(await service.in_thread(output.failures, service.tasks, id))
+    return reply(await service.in_thread(first_failures, service.tasks, id))
 
 
 @router.get("/jobs/{id}/explanation", response_model=dict[str, Any])

@@ -91,7 +91,3 @@ class Tasks:
 
 def read_reasons(column: Any) -> tuple[Reason, ...]:
     return convert(json.loads(str(column)), tuple[Reason, ...])
-
-
-def size_of(printed: bytes | Path) -> int:
-    return len(printed) if isinstance(printed, bytes) else printed.stat().st_size
