@@ -24,10 +24,16 @@ _TAIL_LINES = 5
 _TOLD_IN_FULL = 20
 
 
-class Setback(NamedTuple):
-    position: int
-    headline: str
-    last_lines: list[str]
+class _Failure(NamedTuple):
+    """As `--json` gives it."""
+
+    job: str
+    stage: str
+    task: int
+    input: str
+    node: str
+    cause: str
+    stderr: str  # its end
 
 
 class Tally:
@@ -37,26 +43,18 @@ class Tally:
         self.total = total
         self.outcomes: Counter[int] = Counter()
         self.up_to_date = 0
-        self._failures: list[Setback] = []
-        self._skipped: list[Setback] = []
-        self._facts: dict[int, dict[str, object]] = {}  # of the failures, by position
+        # Both by position in the run's output.
+        self._failures: dict[int, _Failure] = {}
+        self._skipped: dict[int, str] = {}
 
     def add(self, position: int, plan: JobPlan, end: TaskEnd) -> None:
         self.outcomes[end.outcome] += 1
         self.up_to_date += not end.ran
         if end.outcome == FAILED:
-            text = tail(end.stderr, _TAIL_BYTES).decode(errors="replace")
-            where = f" on {end.node}" if end.node else ""
-            headline = f"{task_name(plan, end)} failed{where}: {end.cause}"
-            self._failures.append(Setback(position, headline, text.splitlines()[-_TAIL_LINES:]))
-            self._facts[position] = {
-                "job": plan.name, "stage": end.stage, "task": end.index,
-                "input": plan.by_dependency[end.stage].label(end.index),
-                "node": end.node, "cause": end.cause, "stderr": text,
-            }  # fmt: skip
+            stderr = tail(end.stderr, _TAIL_BYTES).decode(errors="replace")
+            self._failures[position] = _Failure(*_task(plan, end), end.node, end.cause, stderr)
         elif end.outcome == SKIPPED and len(self._skipped) < _TOLD_IN_FULL:
-            headline = f"{task_name(plan, end)} skipped: {end.cause}"
-            self._skipped.append(Setback(position, headline, []))
+            self._skipped[position] = f"{_task_name(*_task(plan, end))} skipped: {end.cause}"
 
     def counts(self, running: int = 0) -> str:
         others = {
@@ -71,20 +69,25 @@ class Tally:
 
     def failures(self) -> list[dict[str, object]]:
         """For `--json`."""
-        return [self._facts[position] for position in sorted(self._facts)]
+        return [failure._asdict() for _, failure in sorted(self._failures.items())]
 
     def setbacks(self) -> Iterator[str]:
-        for number, failure in enumerate(sorted(self._failures)):
-            yield failure.headline
-            yield from (f"  | {line}" for line in failure.last_lines if number < _TOLD_IN_FULL)
-        yield from (skipped.headline for skipped in sorted(self._skipped))
+        for number, (_, failure) in enumerate(sorted(self._failures.items())):
+            where = f" on {failure.node}" if failure.node else ""
+            yield f"{_task_name(*failure[:4])} failed{where}: {failure.cause}"
+            if number < _TOLD_IN_FULL:
+                yield from (f"  | {line}" for line in failure.stderr.splitlines()[-_TAIL_LINES:])
+        yield from (line for _, line in sorted(self._skipped.items()))
         if untold := self.outcomes[SKIPPED] - len(self._skipped):
             yield f"{count(untold, 'more task')} skipped"
 
 
-def task_name(plan: JobPlan, end: TaskEnd) -> str:
-    label = plan.by_dependency[end.stage].label(end.index)
-    return f"{plan.name}/{end.stage}/{end.index}" + (f" ({label})" if label else "")
+def _task(plan: JobPlan, end: TaskEnd) -> tuple[str, str, int, str]:
+    return plan.name, end.stage, end.index, plan.by_dependency[end.stage].label(end.index)
+
+
+def _task_name(job: str, stage: str, index: int, input: str) -> str:
+    return f"{job}/{stage}/{index}" + (f" ({input})" if input else "")
 
 
 class Progress:

@@ -12,7 +12,7 @@ from neartime.cli.signals import on_signals
 from neartime.formats.hostlist import fold_hosts
 from neartime.jobs.records import JobRun
 from neartime.live.commands.job import CommandJob, Listener, TaskEnd, remove_printed
-from neartime.live.commands.plan import JobPlan
+from neartime.live.commands.plan import JobPlan, Positions
 from neartime.live.session import Session
 from neartime.live.submission import Submission
 from neartime.model.reasons import Verdict
@@ -142,8 +142,7 @@ class _JobListener(Listener):
     def __init__(self, watch: Watch, plan: JobPlan, first: int) -> None:
         self._watch = watch
         self._plan = plan
-        firsts = accumulate((stage.size for stage in plan.stages), initial=first)
-        self._firsts = {stage.name: at for stage, at in zip(plan.stages, firsts, strict=False)}
+        self._positions = Positions(plan.sizes, first)
 
     def judged(self, verdict: Verdict) -> None:
         terms, promised = self._plan.request.terms, self._watch.promised
@@ -155,7 +154,7 @@ class _JobListener(Listener):
         self._watch.news.put(f"{self._plan.name}: {verdict_text(verdict)}")
 
     def task_ended(self, end: TaskEnd) -> None:
-        watch, position = self._watch, self._firsts[end.stage] + end.index
+        watch, position = self._watch, self._positions.of((end.stage, end.index))
         if watch.record:
             watch.record.task_ended(self._plan, end)
         watch.tally.add(position, self._plan, end)

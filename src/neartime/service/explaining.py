@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from neartime.live.commands.plan import TaskKey
+from neartime.live.commands.plan import Positions, TaskKey
 from neartime.live.scheduler import requests
 from neartime.model.errors import suggest
 from neartime.model.reasons import Reason
@@ -17,7 +17,6 @@ from neartime.report.explain import TaskStory, explain_job
 from neartime.report.words import printable
 from neartime.service.active import ActiveJob
 from neartime.service.errors import Refusal
-from neartime.service.journal import Positions
 from neartime.service.service import Service
 from neartime.service.views import Job
 from neartime.store.jobs import JobRow
@@ -93,7 +92,8 @@ async def _unfinished_tasks(
 
 
 def _ended_tasks(tasks: Tasks, job: JobRow, only: TaskKey | None) -> Iterator[TaskStory]:
-    rows = [tasks.get(job.id, Positions(job).of(only))] if only else tasks.without_output(job.id)
+    positions = Positions(job.stages)
+    rows = [tasks.get(job.id, positions.of(only))] if only else tasks.without_output(job.id)
     for row in filter(None, rows):
         yield TaskStory(row.stage, row.task, row.state, row.reasons, row.cause)
 

@@ -1,11 +1,10 @@
 """One job's tasks on record: each end as it comes, and the successes from before a restart."""
 
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
 from pathlib import Path
 
 from neartime.live.commands.job import Printed, TaskEnd
-from neartime.live.commands.plan import TaskKey
+from neartime.live.commands.plan import Positions, TaskKey
 from neartime.model.reasons import Reason
 from neartime.model.runlog import OUTCOME_NAMES
 from neartime.report.words import printable
@@ -14,23 +13,11 @@ from neartime.store.printed import size_of
 from neartime.store.tasks import TaskRow, Tasks
 
 
-class Positions:
-    """Tasks numbered through the whole job, stage after stage, which is the order of its output."""
-
-    def __init__(self, job: JobRow) -> None:
-        self._firsts = dict(
-            zip(job.stages, accumulate(job.stages.values(), initial=0), strict=False)
-        )
-
-    def of(self, task: TaskKey) -> int:
-        return self._firsts[task[0]] + task[1]
-
-
 class Journal(Mapping[TaskKey, Printed]):
     """As a mapping, the tasks that had succeeded before, with their standard output."""
 
     def __init__(self, tasks: Tasks, job: JobRow) -> None:
-        self.positions = Positions(job)
+        self.positions = Positions(job.stages)
         self.printed = 0  # bytes
         self._tasks = tasks
         self._job = job.id

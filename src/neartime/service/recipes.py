@@ -30,9 +30,8 @@ def stored_form(
     plan: JobPlan, force: bool, key: str | None, digest: str, now: float
 ) -> tuple[JobRow, bytes]:
     name, table, terms, folder = plan.request
-    stages = {stage.name: stage.size for stage in plan.stages}
     row = JobRow(
-        0, name, terms.owner, key, digest, terms.job_class, terms.targets, stages, now,
+        0, name, terms.owner, key, digest, terms.job_class, terms.targets, plan.sizes, now,
         now + table.at,
     )  # fmt: skip
     recipe = _Recipe(table.to_data(), terms, str(folder), plan.listing, force)
@@ -49,6 +48,6 @@ def replan(row: JobRow, stored: bytes, session: Session) -> tuple[JobPlan, bool]
     table = JobTable.from_data(recipe.table)
     request = JobRequest(row.name, table, recipe.terms, Path(recipe.folder))
     plan = plan_again(request, recipe.listing, Nodes(session), list(session.nodes.values()))
-    if {stage.name: stage.size for stage in plan.stages} != row.stages:
+    if plan.sizes != row.stages:
         raise InputError("it no longer works out to the same tasks")
     return plan, recipe.force

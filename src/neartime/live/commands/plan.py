@@ -1,8 +1,9 @@
 """A job worked out against the files that there are: every task's inputs and outputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from posixpath import normpath
 from typing import NamedTuple, overload
@@ -20,6 +21,16 @@ TaskKey = tuple[str, int]  # its stage and its index
 # The files of the task that this one follows, which it gets whether it names them or not.
 LEADER_FILES = "@"
 _LOCAL_EVERYWHERE = TaskSpec()
+
+
+class Positions:
+    """Tasks numbered through a whole job, stage after stage, which is the order of its output."""
+
+    def __init__(self, sizes: Mapping[str, int], first: int = 0) -> None:
+        self._firsts = dict(zip(sizes, accumulate(sizes.values(), initial=first), strict=False))
+
+    def of(self, task: TaskKey) -> int:
+        return self._firsts[task[0]] + task[1]
 
 
 class Product(NamedTuple):
@@ -195,8 +206,13 @@ class JobPlan:
         return [self.by_dependency[table.name] for table in self.request.table.stages]
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """Each stage's number of tasks, in the order written."""
+        return {stage.name: stage.size for stage in self.stages}
+
+    @property
     def size(self) -> int:
-        return sum(stage.size for stage in self.stages)
+        return sum(self.sizes.values())
 
     def tasks(self) -> Iterator[tuple[StagePlan, int]]:
         return ((stage, index) for stage in self.stages for index in range(stage.size))
