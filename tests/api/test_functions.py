@@ -156,7 +156,7 @@ def test_the_executor_passes_every_keyword_on_and_shuts_down(cluster):
     ("keywords", "message"),
     [
         ({"target": "soon"}, "not a target"),
-        ({"job_class": "gold"}, "no class 'gold'"),
+        ({"job_class": "gold"}, "table declares 'gold'"),
         ({"slots": 0}, "slots=0"),
         ({"retries": -1}, "retries=-1"),
         ({"memory": "lots"}, "not a size"),

@@ -22,7 +22,7 @@ from neartime.api.jobs import Job
 from neartime.api.sizes import check_known_sizes, check_tasks
 from neartime.api.stages import Options, Stage
 from neartime.api.tasks import Tasks
-from neartime.formats.config.load import load_config
+from neartime.formats.config.load import declared_class, load_config
 from neartime.formats.runs_table import write_runs
 from neartime.live.commands.job import Nodes
 from neartime.live.files.catalog import find_files
@@ -190,10 +190,7 @@ class Cluster:
         submission.ended.add_done_callback(self._unfinished.discard)
 
     def _terms(self, target: WrittenTargets, job_class: str | None) -> Terms:
-        if job_class is not None and job_class not in self._classes:
-            hint = suggest(job_class, self._classes)
-            raise InputError(f"the cluster file has no class {job_class!r}. {hint}")
-        terms = BEST_EFFORT if job_class is None else self._classes[job_class]
+        terms = BEST_EFFORT if job_class is None else declared_class(job_class, self._classes)
         return terms if target is None else replace(terms, targets=parse_targets(target))
 
 

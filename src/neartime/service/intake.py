@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from neartime.formats.config.fields import Table
 from neartime.formats.config.jobs import JobRequest
 from neartime.formats.config.load import Config, parse_config
-from neartime.formats.config.requests import job_requests
+from neartime.formats.config.requests import job_requests, names_work
 from neartime.live.commands.expand import plan_jobs
 from neartime.live.commands.holders import await_holders
 from neartime.live.commands.job import Nodes
@@ -61,7 +61,7 @@ def plan_submission(
     """Blocks, and raises `InputError`."""
     file = submission.file
     config = _parse(file) if file else Config()
-    if not file and not submission.job.keys() & {"command", "shell", "stage"}:
+    if not file and not names_work(submission.job):
         raise InputError("job: expected a command, a shell script or stages, or else a jobs file")
     _add_classes(config, classes)
     requests = [

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, mo
 
 from neartime.formats.config.document import Document
 from neartime.formats.config.fields import Duration, Level, Size, Slots, Table, Targets, Text
-from neartime.formats.config.load import Config
-from neartime.model.errors import InputError, suggest
+from neartime.formats.config.load import Config, declared_class
+from neartime.model.errors import InputError
 from neartime.model.levels import LEVEL_NAMES
 from neartime.model.limits import (
     MAX_RETRIES,
@@ -181,10 +181,7 @@ class JobTable(_Settings, _Tasks):
     def terms(self, classes: dict[str, Terms]) -> Terms:
         if self.job_class is None:
             return Terms(targets=self.target)
-        if self.job_class not in classes:
-            hint = suggest(self.job_class, classes)
-            raise InputError(f"no [class] table declares {self.job_class!r}. {hint}")
-        return classes[self.job_class]
+        return declared_class(self.job_class, classes)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -20,7 +20,7 @@ from neartime.formats.mixups import meant_for
 from neartime.formats.source import Source
 from neartime.formats.topologies import read_foreign_topology
 from neartime.formats.topologies.layout import Layout
-from neartime.model.errors import suggest
+from neartime.model.errors import InputError, suggest
 from neartime.model.limits import MAX_CONFIG_BYTES
 from neartime.model.targets import Terms
 from neartime.model.topology import Topology
@@ -69,6 +69,12 @@ def parse_config(text: str, path: Path) -> Config:
     config = Config()
     config.add(text, path)
     return _interpret(config, Layout())
+
+
+def declared_class(name: str, classes: Mapping[str, Terms]) -> Terms:
+    if name not in classes:
+        raise InputError(f"no [class] table declares {name!r}. {suggest(name, classes)}")
+    return classes[name]
 
 
 def _interpret(config: Config, layout: Layout) -> Config:

@@ -8,10 +8,15 @@ from neartime.formats.config.load import Config
 from neartime.model.errors import InputError
 
 
+def names_work(table: dict[str, Any]) -> bool:
+    """Whether the table says what to run, and so is a job of its own."""
+    return not table.keys().isdisjoint({"command", "shell", "stage"})
+
+
 def job_requests(config: Config, table: dict[str, Any], folder: Path) -> list[JobRequest]:
     """A table that names nothing to run applies to the file's jobs. Its errors begin `job: `."""
     jobs = read_jobs(config)
-    if table.keys() & {"command", "shell", "stage"}:
+    if names_work(table):
         own = _request(table, config, "", folder)
         if any(job.name == own.name for job in jobs):
             raise InputError(f"the file has a job named {own.name!r} too; give --name")
