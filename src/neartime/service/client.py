@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple, Self, TypeVar
 from urllib.parse import quote
 
 from neartime.model.limits import MAX_JOBS_LISTED, MAX_REQUEST_BYTES
+from neartime.service.destination import Destination
 from neartime.service.views import Failure, Job, NodeLoad
 from neartime.service.wire import Wire
 from neartime.store.folder import StateFolder
@@ -42,7 +43,7 @@ def connect(
     url = url or (None if state else os.environ.get("NEARTIME_URL"))
     token = token or os.environ.get("NEARTIME_TOKEN")
     ca_file = ca_file or os.environ.get("NEARTIME_CA_FILE")
-    return Client(Wire(url, StateFolder(state), token, ca_file))
+    return Client(Wire(Destination(url, StateFolder(state), token, ca_file)))
 
 
 class Client:

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from neartime.model.limits import MAX_REQUEST_BYTES
 from neartime.model.units import format_size
 from neartime.service.dashboard.pages import shell_page
+from neartime.service.destination import is_loopback
 from neartime.service.replies import problem
-from neartime.service.wire import is_loopback
 from neartime.store.database import StateError
 from neartime.store.tokens import Tokens
 

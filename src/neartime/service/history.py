@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +9,11 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from neartime.live.scheduler import requests
 from neartime.live.session import Session
-from neartime.model.runlog import OUTCOME_NAMES, STRETCH, UNFINISHED, RunLog
+from neartime.model.runlog import STRETCH, UNFINISHED, RunLog
 from neartime.model.targets import Terms
 from neartime.report.summary import Summary, summarize
 from neartime.report.timeline import MAX_STRETCHES
 from neartime.service.metrics import Metrics
-from neartime.store.jobs import JobRow
 
 if TYPE_CHECKING:
     from neartime.service.active import ActiveJob
@@ -94,19 +92,6 @@ class History:
                 end - zero, 0.0,
             )  # fmt: skip
         return summarize(log, nodes=self._session.nodes.values(), now=0.0)
-
-
-def measure_targets(jobs: list[JobRow]) -> Summary:
-    """Jobs that their users cancelled say nothing of the scheduler, so they are left out."""
-    log = RunLog()
-    for job in jobs:
-        if job.state != "cancelled":
-            terms = Terms(job.job_class, job.targets)
-            number = log.add_job("", terms, job.starts)
-            if job.ended is not None:
-                outcome = OUTCOME_NAMES.index(job.state)
-                log.end_job(number, terms, job.ending.verdict, outcome, job.starts, job.ended)
-    return summarize(log, now=time.time())
 
 
 def _label(job: ActiveJob) -> tuple[int, str, Terms]:

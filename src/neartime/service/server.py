@@ -14,9 +14,9 @@ import uvicorn
 
 from neartime.formats.config.jobs import JobTable
 from neartime.model.errors import InputError
+from neartime.service.destination import is_loopback
 from neartime.service.routes import make_app
 from neartime.service.service import Service
-from neartime.service.wire import is_loopback
 from neartime.store.tokens import Tokens
 
 _GOODBYE_SECONDS: Final = 2

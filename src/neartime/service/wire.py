@@ -1,48 +1,31 @@
-"""Finding the service and asking it, with only the standard library, which loads quickly."""
+"""Asking the service, with only the standard library, which loads quickly."""
 
 import json
-import os
 import select
 import socket
 import ssl
 import time
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from ipaddress import ip_address
+from http.client import HTTPConnection, HTTPException
 from typing import Any, Final
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_REQUEST_BYTES
 from neartime.model.units import format_size
+from neartime.service.destination import Destination
 from neartime.service.errors import Refusal, UnavailableError
-from neartime.store.folder import StateFolder
-
-_Name = str | os.PathLike[str]
 
 # How long those who wait for a job or follow its output wait for a service to come back.
 RESTART_SECONDS: Final = 120.0
 _RETRY_SECONDS: Final = 0.25
-_REPLY_SECONDS: Final = 600.0  # listing a huge job's inputs takes minutes
 _REUSE_SECONDS: Final = 5.0
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Wire:
-    def __init__(
-        self, url: str | None, folder: StateFolder, token: str | None, ca_file: _Name | None
-    ) -> None:
-        self._url = url and url.strip().rstrip("/")
-        self._folder = folder
-        self._token = token
-        self._ca_file = ca_file
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
         self._idle: list[tuple[float, HTTPConnection, str]] = []  # with last use and token
 
     def close(self) -> None:
@@ -102,74 +85,12 @@ class Wire:
             try:
                 used, connection, token = self._idle.pop()
             except IndexError:
-                return self._open()
+                return self._destination.open()
             # One that is readable has been closed from the other end.
             is_open = connection.sock and not _is_readable(connection.sock)
             if is_open and time.monotonic() - used < _REUSE_SECONDS:
                 return connection, token
             connection.close()
-
-    def _open(self) -> tuple[HTTPConnection, str]:
-        url, token, certificate = self._find()
-        try:
-            parts = urlsplit(url)
-            host, port = parts.hostname or "", parts.port
-            if parts.scheme not in ("http", "https") or not host.isprintable() or " " in host:
-                raise ValueError
-            host.encode("idna")
-        except ValueError:
-            host = ""
-        if not host:
-            raise InputError(f"{url!r} is not a URL such as https://build.example.org:8642")
-        if not (token.isascii() and token.isprintable()):
-            raise InputError("the token has characters that no token has")
-        if parts.scheme == "https":
-            context = self._trusting(certificate)
-            return HTTPSConnection(host, port, timeout=_REPLY_SECONDS, context=context), token
-        if not is_loopback(host):
-            raise InputError(f"{url} would carry your token in the clear; use https")
-        return HTTPConnection(host, port, timeout=_REPLY_SECONDS), token
-
-    def _find(self) -> tuple[str, str, str | None]:
-        """The URL, the token, and for the state's own service, its certificate."""
-        folder = self._folder
-        if self._url and self._token:
-            return self._url, self._token.strip(), None
-        try:
-            local = folder.address()
-            # The owner's token goes to no other service than their own.
-            if local and self._url in (
-                None,
-                local.url,
-                local.url.replace("127.0.0.1", "localhost"),
-            ):
-                return (
-                    local.url,
-                    (self._token or folder.token.read_text()).strip(),
-                    local.certificate,
-                )
-        except OSError as error:
-            hint = "ask its owner for a token, and use --url"
-            raise InputError(
-                f"can't read the state in {folder.path}: {error.strerror}; {hint}"
-            ) from None
-        if self._url:
-            raise InputError(f"{self._url} needs a token; set NEARTIME_TOKEN or give --token-file")
-        raise UnavailableError(
-            f"no service is running with its state in {folder.path}; start one with"
-            " `neartime serve`, or name another with --state or --url"
-        )
-
-    def _trusting(self, own_certificate: str | None) -> ssl.SSLContext:
-        trusted = own_certificate or self._ca_file
-        try:
-            context = ssl.create_default_context(cafile=trusted)
-        except OSError as error:
-            raise InputError(f"can't read a certificate from {trusted}: {error}") from None
-        if own_certificate:  # the very one, whoever signed it and whatever names it bears
-            context.check_hostname = False
-            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        return context
 
 
 def _plain(value: object) -> object:

@@ -13,9 +13,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
 
 from neartime.report.page.render import templates
+from neartime.service.dashboard.targets import measure_targets
 from neartime.service.errors import Refusal
 from neartime.service.explaining import explain
-from neartime.service.history import measure_targets
 from neartime.service.output import Cursor, Piece, read_output
 from neartime.service.replies import PRIVATE
 from neartime.service.resuming import RUN_OWNER
