@@ -1,8 +1,10 @@
-"""How the planners print what they found."""
+"""Printing an answer, as text or as JSON."""
 
 from collections.abc import Iterable
 
 import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 
 
 def print_answer(answer: object, lines: Iterable[str], as_json: bool) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -14,8 +15,9 @@ import click
 from neartime.cli.client_text import job_lines, node_line, tell_ending
 from neartime.cli.connecting import client_options, complete_job, complete_node
 from neartime.cli.exits import INTERRUPTED, TARGET_MISSED, TASK_FAILED
-from neartime.cli.job_options import JobArguments, JobCommand, job_options, keys_as_flags
-from neartime.cli.signals import on_signals
+from neartime.cli.job_flags import keys_as_flags
+from neartime.cli.job_options import JobArguments, JobCommand, job_options
+from neartime.cli.signals import first_signal_deferred, on_signals
 from neartime.model.errors import InputError
 from neartime.report.words import printable, printable_lines
 from neartime.service.client import Client, LogPiece
@@ -60,25 +62,30 @@ def submit(
     if sent := _environment(send_env):
         jobs.table["env"] = sent | jobs.table.get("env", {})
 
-    # A signal must not come between the job's being stored and our knowing its id.
-    signals: list[object] = []
-    with on_signals(lambda *_: signals.append(_) if waits and not signals else _interrupt()):
+    def send() -> list[Job]:
         with keys_as_flags():
             submitted = service.submit_all(jobs.table, jobs.file, key=key, force=force)
-        for job in submitted:
-            if job.promise in ("at risk", "impossible") or job.state == "refused":
-                click.echo(printable(f"neartime: job {job.id}: {job.verdict}"), err=True)
-            if not as_json:
-                click.echo(job.id)
-        if not waits:
-            _print_jobs(submitted if as_json else None)
-            return
+        _announce(submitted, as_json)
+        return submitted
+
+    if not waits:
+        with on_signals(signal.default_int_handler):
+            submitted = send()
+        if as_json:
+            _print_json(submitted)
+        return
+    # A signal must not come between the job's being stored and our knowing its id.
+    with first_signal_deferred() as deferred:
+        submitted = send()
         try:
-            with on_signals(_interrupt):
-                ended = _interrupt() if signals else [service.wait(job) for job in submitted]
+            with on_signals(signal.default_int_handler):
+                if deferred:
+                    raise KeyboardInterrupt
+                ended = [service.wait(job) for job in submitted]
         except KeyboardInterrupt:
             cancelled = _cancel(service, [job.id for job in submitted])
-            _print_jobs(cancelled if as_json else None)
+            if as_json:
+                _print_json(cancelled)
             sys.exit(INTERRUPTED)
     _conclude(service, ended, check, as_json)
 
@@ -100,7 +107,7 @@ def jobs(
             del listed[0]
             click.echo("neartime: older jobs are left out; --all lists them", err=True)
     if as_json:
-        _print_jobs(listed)
+        _print_json(listed)
     else:
         click.echo("\n".join(job_lines(listed)) if listed else "No jobs.")
 
@@ -132,8 +139,10 @@ def cancel(ids: tuple[int, ...], service: Client, as_json: bool) -> None:
     for id in ids:
         service.job(id)  # a mistyped id cancels nothing
     cancelled = _cancel(service, ids)
-    _print_jobs(cancelled if as_json else None)
-    for job in () if as_json else cancelled:
+    if as_json:
+        _print_json(cancelled)
+        return
+    for job in cancelled:
         click.echo(printable(f"{job.id} {job.name}: {job.state if job.ended else 'cancelling'}"))
 
 
@@ -172,8 +181,12 @@ def _environment(patterns: Sequence[str]) -> dict[str, str]:
     return sent
 
 
-def _interrupt(*_: object) -> list[Job]:
-    raise KeyboardInterrupt
+def _announce(submitted: list[Job], as_json: bool) -> None:
+    for job in submitted:
+        if job.promise in ("at risk", "impossible") or job.state == "refused":
+            click.echo(printable(f"neartime: job {job.id}: {job.verdict}"), err=True)
+        if not as_json:
+            click.echo(job.id)
 
 
 def _cancel(service: Client, ids: Sequence[int]) -> list[Job]:
@@ -185,7 +198,8 @@ def _cancel(service: Client, ids: Sequence[int]) -> list[Job]:
 
 
 def _conclude(service: Client, ended: list[Job], check: bool, as_json: bool) -> None:
-    _print_jobs(ended if as_json else None)
+    if as_json:
+        _print_json(ended)
     for job in ended:
         tell_ending(service, job)
     if any(job.state != "done" for job in ended):
@@ -194,9 +208,8 @@ def _conclude(service: Client, ended: list[Job], check: bool, as_json: bool) -> 
         sys.exit(TARGET_MISSED)
 
 
-def _print_jobs(listed: list[Job] | None) -> None:
-    if listed is not None:
-        click.echo(json.dumps({"jobs": listed}, default=vars))
+def _print_json(listed: list[Job]) -> None:
+    click.echo(json.dumps({"jobs": listed}, default=vars))
 
 
 def _write_output(pieces: Iterable[LogPiece], as_json: bool) -> None:

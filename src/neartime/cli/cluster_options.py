@@ -1,15 +1,13 @@
 """The flags that say which cluster to run on, which `run` and `serve` share."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
-from neartime.cli.parsing import ONCE
+from neartime.cli.parsing import ONCE, stacked
 from neartime.model.limits import MAX_SLOTS_PER_NODE
 
-_OPTIONS = [
+cluster_options = stacked(
     click.option(
         "--cluster", type=Path, metavar="FILE", multiple=True, help="The nodes and classes."
     ),
@@ -23,10 +21,4 @@ _OPTIONS = [
     click.option(
         "--policy", metavar="NAME", help="The scheduling policy. By default, neartime.", **ONCE
     ),
-]
-
-
-def cluster_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)

@@ -8,12 +8,14 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from neartime.cli.service_options import json_option, state_option
+from neartime.cli.answers import json_option
+from neartime.cli.parsing import stacked
+from neartime.cli.service_options import state_option
 from neartime.model.errors import InputError
 from neartime.service.client import Client, connect
 
 _TOKEN_FILE_BYTES = 4096
-_OPTIONS = [
+_options = stacked(
     state_option,
     click.option("--url", metavar="URL", help="The service's address. By default $NEARTIME_URL."),
     click.option(
@@ -24,7 +26,7 @@ _OPTIONS = [
     ),
     click.option("--ca-file", type=Path, metavar="FILE", help="Trust this certificate for HTTPS."),
     json_option,
-]
+)
 
 
 def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,10 +37,7 @@ def client_options(command: Callable[..., Any]) -> Callable[..., Any]:
         with _connect(options) as service:
             return command(*arguments, service=service, **options)
 
-    decorated: Callable[..., Any] = with_service
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(with_service)
 
 
 def complete_job(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:

@@ -13,8 +13,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,8 +21,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from neartime.cli.input_list import read_input_list
-from neartime.model.errors import InputError
-from neartime.model.levels import LEVEL_NAMES
+from neartime.cli.job_flags import FLAGS, flag_options, keys_as_flags, take_table
 
 if TYPE_CHECKING:
     from neartime.formats.config.jobs import JobRequest
@@ -31,6 +29,8 @@ if TYPE_CHECKING:
 
 _COMMAND = "neartime.command"
 _STANDARD_INPUT = "-"
+_NULL_HELP = "One task for each NUL-separated name on standard input."
+_NEED_A_COMMAND = ("each", "count", "inputs", "outputs", "name")
 _NAMES_THE_INPUT = re.compile(r"\{(\.|/|/\.|)\}")
 
 
@@ -49,44 +49,6 @@ class JobCommand(click.Command):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[JOBS.toml]", "[OPTIONS]", "[-- COMMAND...]"]
-
-
-def _pairs(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise click.BadParameter(f"expected {option.metavar}, but found {text!r}")
-        if name in pairs:
-            raise click.BadParameter(f"{name!r} is given twice")
-        pairs[name] = value
-    return pairs
-
-
-_MANY: dict[str, Any] = {"multiple": True}
-_PAIRS: dict[str, Any] = {"multiple": True, "callback": _pairs}
-# The key of the [[job]] table -> its flag, its value, its help, and the rest for click.
-_FLAGS: dict[str, tuple[str, str | None, str, dict[str, Any]]] = {
-    "each": ("--each", "GLOB", "One task for each file that matches; quote it. With -, one for each line of standard input.", _MANY),  # noqa: E501
-    "count": ("--count", "N", "So many tasks, with no input.", {"type": int}),
-    "shell": ("--shell", "SCRIPT", "Run this with bash, in place of a command.", {}),
-    "inputs": ("--input", "NAME=PATH", "A further input, known as {NAME}.", _PAIRS),
-    "outputs": ("--output", "NAME=PATH", "A file that each task writes to {NAME}.", _PAIRS),
-    "name": ("--name", "NAME", "The job's name.", {}),
-    "target": ("--target", "T", "Such as 'p99 < 2s', or 30s for a deadline.", _MANY),
-    "class": ("--class", "NAME", "A class from the cluster file.", {}),
-    "env": ("--env", "NAME=VALUE", "Set a variable for the tasks.", _PAIRS),
-    "slots": ("--task-slots", "N", "Slots that each task takes.", {"type": int}),
-    "memory": ("--memory", "SIZE", "Memory that each task needs.", {}),
-    "timeout": ("--timeout", "TIME", "Fail an attempt that runs longer, pauses apart.", {}),
-    "retries": ("--retries", "N", "Try a failed task so many more times.", {"type": int}),
-    "estimate": ("--estimate", "TIME", "How long a task should take.", {}),
-    "pausable": ("--no-pause", None, "Never pause these tasks.", {"flag_value": False}),
-    "repeatable": ("--repeatable", None, "A task is safe to run twice at once.", {"flag_value": True}),  # noqa: E501
-    "max_level": ("--max-level", None, "Run no farther than this from the inputs.", {"type": click.Choice(LEVEL_NAMES)}),  # noqa: E501
-    "leave_in": ("--leave-in", "FOLDER", "Leave outputs in this folder of their node.", {}),
-}  # fmt: skip
-_NEED_A_COMMAND = ("each", "count", "inputs", "outputs", "name")
 
 
 class JobArguments(NamedTuple):
@@ -116,31 +78,15 @@ class JobArguments(NamedTuple):
             return job_requests(config, self.table, Path.cwd())
 
 
-@contextmanager
-def keys_as_flags() -> Iterator[None]:
-    """Have errors in the table name the flags that it was made from."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(re.sub(r"(?m)^job: (\w+(?=[.:\[]))?", _as_flag, str(error))) from None
-
-
 def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the arguments. The command gets them as `jobs`, with standard input read."""
 
+    @click.option("-0", "--null", is_flag=True, help=_NULL_HELP)
+    @flag_options
+    @click.argument("files", nargs=-1)
     @wraps(command)
     def with_jobs(*arguments: Any, files: tuple[str, ...], null: bool, **options: Any) -> Any:
-        given = {key: options.pop(f"job_{key}") for key in _FLAGS}
-        table: dict[str, Any] = {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in given.items()
-            if value not in (None, (), {})
-        }
-        # These come in quotes, or after NAME=, where a shell leaves ~ alone.
-        if "each" in table:
-            table["each"] = list(map(_from_home, table["each"]))
-        if "inputs" in table:
-            table["inputs"] = {name: _from_home(path) for name, path in table["inputs"].items()}
+        table = take_table(options)
         if words := click.get_current_context().meta[_COMMAND]:
             table["command"] = words
         jobs = JobArguments(Path(files[0]) if files else None, table)
@@ -150,18 +96,7 @@ def job_options(command: Callable[..., Any]) -> Callable[..., Any]:
             table["items"] = read_input_list(null)
         return command(*arguments, jobs=jobs, **options)
 
-    decorated = click.argument("files", nargs=-1)(with_jobs)
-    for key, (flag, metavar, help, rest) in reversed(_FLAGS.items()):
-        rest = {"default": None, "is_flag": True, **rest} if "flag_value" in rest else rest
-        decorated = click.option(flag, f"job_{key}", metavar=metavar, help=help, **rest)(decorated)
-        if key == "count":
-            help = "One task for each NUL-separated name on standard input."
-            decorated = click.option("-0", "--null", is_flag=True, help=help)(decorated)
-    return decorated
-
-
-def _from_home(pattern: str) -> str:
-    return f"{Path.home()}{pattern[1:]}" if pattern.startswith("~/") else pattern
+    return with_jobs
 
 
 def _check_usage(jobs: JobArguments, files: tuple[str, ...], null: bool) -> None:
@@ -180,7 +115,7 @@ def _check_usage(jobs: JobArguments, files: tuple[str, ...], null: bool) -> None
         raise click.UsageError("Give a jobs file, or a command after --.")
     if jobs.table.keys() >= {"command", "shell"}:
         raise click.UsageError("Give --shell or a command after --, not both.")
-    misplaced = [_FLAGS[key][0] for key in _NEED_A_COMMAND if key in jobs.table]
+    misplaced = [FLAGS[key].name for key in _NEED_A_COMMAND if key in jobs.table]
     if not jobs.has_command and (misplaced or null):
         raise click.UsageError(f"{[*misplaced, '--null'][0]} needs a command after --.")
     if (null or _STANDARD_INPUT in each) and (
@@ -201,7 +136,3 @@ def _reads_standard_input(jobs: JobArguments) -> bool:
         return False
     mode = os.fstat(sys.stdin.fileno()).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
-
-
-def _as_flag(key: re.Match[str]) -> str:
-    return _FLAGS[key[1]][0] if key[1] in _FLAGS else key[1] or ""

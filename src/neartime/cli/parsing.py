@@ -1,12 +1,14 @@
 """What the commands add to click's reading of a command line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
 import click
 
 from neartime.model.errors import suggest
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class LazyGroup(click.Group):
@@ -42,3 +44,14 @@ def _only(_: click.Context, option: click.Parameter, values: tuple[object, ...])
 
 # For a flag that users may expect to add up. Click would silently keep its last value.
 ONCE: dict[str, Any] = {"multiple": True, "callback": _only}
+
+
+def stacked(*options: Decorator) -> Decorator:
+    """Several options as one decorator, which lists them in this order."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from neartime.cli.answers import print_answer
+from neartime.cli.answers import json_option, print_answer
 from neartime.cli.exits import TARGET_MISSED
 from neartime.cli.parsing import ONCE
 from neartime.model.units import format_duration
@@ -35,7 +35,7 @@ _STAGES_SHOWN = 40
 @click.option(
     "--cluster", type=Path, metavar="FILE", multiple=True, help="Where the job's class is declared."
 )
-@click.option("--json", is_flag=True, help="Print the answer as JSON.")
+@json_option
 @click.option("--check", is_flag=True, help="Exit 3 if a target is out of reach.")
 def budget(
     file: Path | None,
@@ -48,7 +48,7 @@ def budget(
     unit: str | None,
     job: str | None,
     cluster: tuple[Path, ...],
-    json: bool,
+    as_json: bool,
     check: bool,
 ) -> None:
     """Work out how long each task may take for its job to meet its targets.
@@ -79,7 +79,7 @@ def budget(
         times = read_samples(samples, column or "", unit or "") if samples else None
         stages = [Stage("main", 1 if tasks is None else tasks, work, cv, times)]
     answer = plan_budget(target, stages=stages)
-    print_answer(answer, _lines(answer), json)
+    print_answer(answer, _lines(answer), as_json)
     if check and answer.out_of_reach:
         sys.exit(TARGET_MISSED)
 

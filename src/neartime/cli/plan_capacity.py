@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from neartime.cli import simulating
-from neartime.cli.answers import print_answer
+from neartime.cli.answers import json_option, print_answer
 
 if TYPE_CHECKING:
     from neartime.planning.advice import CapacityPlan
@@ -23,8 +23,8 @@ _NAMES_SHOWN = 12
 @click.option(
     "--copies", default=20, metavar="N", help="The most copies to suggest.", show_default=True
 )
-@click.option("--json", is_flag=True, help="Print the answer as JSON.")
-def capacity(json: bool, **options: Any) -> None:
+@json_option
+def capacity(as_json: bool, **options: Any) -> None:
     """Find the most load that a cluster can sustain, what limits it, and how to lift that.
 
     \b
@@ -34,7 +34,7 @@ def capacity(json: bool, **options: Any) -> None:
     from neartime.api.capacity import plan_capacity
 
     answer = plan_capacity(**options)
-    print_answer(answer, _lines(answer), json)
+    print_answer(answer, _lines(answer), as_json)
 
 
 def _lines(answer: CapacityPlan) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from neartime.cli import simulating
-from neartime.cli.answers import print_answer
+from neartime.cli.answers import json_option, print_answer
 from neartime.cli.exits import TARGET_MISSED
 from neartime.cli.parsing import ONCE
 from neartime.model.units import format_duration
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @click.option(
     "--policy", default=["neartime"], metavar="NAME", help="The policy to size for.", **ONCE
 )
-@click.option("--json", is_flag=True, help="Print the answer as JSON.")
+@json_option
 @click.option("--check", is_flag=True, help="Exit 3 if no number of machines meets the targets.")
 def size(
     rate: str | None,
@@ -47,7 +47,7 @@ def size(
     seeds: int,
     policy: str,
     dask: str | None,
-    json: bool,
+    as_json: bool,
     check: bool,
     **files: Any,
 ) -> None:
@@ -63,7 +63,7 @@ def size(
     sizing = Sizing(simulating.load(**files), rate, spare, policy, seed, seeds)
     with simulating.progress_bar("Trying sizes") as progress:
         answer = sizing.run(dask, progress)
-    print_answer(answer, _lines(answer), json)
+    print_answer(answer, _lines(answer), as_json)
     if check and answer.machines is None:
         sys.exit(TARGET_MISSED)
 

@@ -19,6 +19,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import click
 
 from neartime.cli.exits import TARGET_MISSED
+from neartime.cli.parsing import Decorator
 from neartime.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Outputs(NamedTuple):
         return {name: path for name, path in self._asdict().items() if isinstance(path, Path)}
 
 
-def _file_option(flag: str, help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _file_option(flag: str, help: str) -> Decorator:
     return click.option(flag, type=click.Path(path_type=Path), metavar="FILE", help=help)
 
 

@@ -1,4 +1,4 @@
-"""The flags that `serve`, `token` and the service's clients share."""
+"""The flag that `serve`, `token` and the service's clients share."""
 
 from pathlib import Path
 
@@ -10,4 +10,3 @@ state_option = click.option(
     metavar="DIR",
     help="The service's state folder. By default $NEARTIME_STATE, or ~/.local/state/neartime.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

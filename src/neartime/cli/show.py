@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
+from neartime.cli.answers import json_option
 from neartime.formats.config.load import Config, load_config
 from neartime.formats.config.writer import by_level, class_keys, cluster_toml
 from neartime.formats.hostlist import fold_hosts
@@ -26,7 +27,7 @@ from neartime.report.words import count
     help="Our TOML, Slurm's topology.conf, a Hadoop topology table, or the output of hdfs dfsadmin"
     " -printTopology or kubectl get nodes -o json. Repeat it to combine files.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@json_option
 @click.option("--toml", "as_toml", is_flag=True, help="Print it as a Neartime cluster file.")
 def show(files: tuple[Path, ...], as_json: bool, as_toml: bool) -> None:
     """Print what was understood from a cluster file."""

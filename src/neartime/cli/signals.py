@@ -17,3 +17,17 @@ def on_signals(handler: Callable[..., object]) -> Iterator[None]:
     finally:
         for number, previous in earlier.items():
             signal.signal(number, previous)
+
+
+@contextmanager
+def first_signal_deferred() -> Iterator[list[int]]:
+    """The first signal only goes into the list. A second raises `KeyboardInterrupt`."""
+    deferred: list[int] = []
+
+    def defer(number: int, _: object) -> None:
+        if deferred:
+            raise KeyboardInterrupt
+        deferred.append(number)
+
+    with on_signals(defer):
+        yield deferred

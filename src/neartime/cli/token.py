@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from neartime.cli.service_options import json_option, state_option
+from neartime.cli.answers import json_option
+from neartime.cli.service_options import state_option
 from neartime.store.folder import StateFolder
 
 if TYPE_CHECKING:
