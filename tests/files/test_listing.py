@@ -23,6 +23,8 @@ NAMES = ["a.log", ".hidden.log", "b.txt", "x/c.log", "x/y/d.log", "x/.git/e.log"
         ("x/**", ["x/c.log", "x/y/d.log"]),
         (".*", [".hidden.log"]),
         ("[!a].*", ["b.txt"]),
+        ("[!-b].*", ["a.log"]),
+        ("[^-.]/c.log", ["x/c.log"]),
         ("[a-b].*", ["a.log", "b.txt"]),
         ("{folder}/{name}.log", ["x/c.log"]),
         ("nowhere/*", []),

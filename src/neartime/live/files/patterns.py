@@ -98,7 +98,7 @@ def _expression(part: str, named: set[str]) -> str:
             named.add(name)
         elif magic[0].startswith("["):
             members = magic[0][1:-1]
-            opening = "[^/" if members[0] in "!^" else "["
+            opening = "(?!/)[^" if members[0] in "!^" else "(?!/)["
             members = members[1:] if members[0] in "!^" else members
             pieces.append(opening + re.escape(members).replace(r"\-", "-") + "]")
         else:
