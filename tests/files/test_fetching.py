@@ -247,3 +247,18 @@ def test_nothing_is_installed_through_a_link(tmp_path):
     with pytest.raises(FileError, match="leads outside"):
         install(tmp_path / "job", {"out/f": Content([b"x"], 0o644, 0)})
     assert not any((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_transfer_that_breaks_off_unexpectedly_is_never_taken_for_whole(network):
+    def transfer(path):
+        path.write_bytes(b"half")
+        yield 0, 4
+        raise MemoryError
+
+    cache = network({}).stations["a1"].service(NodeFiles).cache
+    first, second = (cache.join("f", "version", 8, transfer) for _ in range(2))
+    cache.advance(first)
+    with pytest.raises(MemoryError):
+        cache.advance(first)
+    with pytest.raises(FileError, match="broke off"):
+        cache.advance(second)

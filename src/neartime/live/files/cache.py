@@ -101,6 +101,10 @@ class Cache:
                     self._abandon(copy, FileError(f"{problem}: {error.strerror}"))
                     if error.errno in (errno.ENOSPC, errno.EDQUOT):
                         self._trim(0)  # or idle copies would keep a retry from fitting too
+                except BaseException:
+                    # The transfer is over, and whoever came next would take that for its end.
+                    self._abandon(copy, FileError(f"the transfer of {copy.key!r} broke off"))
+                    raise
         if copy.error:
             raise copy.error
         return None
