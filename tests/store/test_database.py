@@ -6,11 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from neartime.model.errors import InputError
+from neartime.model.targets import Target
 from neartime.store import database as database_module
 from neartime.store.cluster import ClusterNotes
 from neartime.store.database import FORMAT, StateError, open_state
 from neartime.store.folder import Address
-from neartime.store.jobs import PRUNED, Jobs
+from neartime.store.jobs import PRUNED, RUN_OWNER, JobRow, Jobs
 from neartime.store.pruning import GRACE_SECONDS, Keep, prune
 from neartime.store.tasks import Tasks
 from neartime.store.tokens import Tokens
@@ -136,3 +137,22 @@ def test_only_the_latest_lessons_are_kept(database):
     for kind in "abcad":
         notes.save_lessons({kind: kind}, most=3).result()
     assert notes.lessons() == ["c", "a", "d"]
+
+
+def test_a_thread_that_outlives_the_state_is_refused_and_not_left_waiting(folder):
+    with open_state(folder) as database:
+        id = add_job(database)
+    with pytest.raises(StateError, match="closed"):
+        Jobs(database).forget([id]).result(timeout=10)
+    with pytest.raises(StateError, match="closed"):
+        Jobs(database).get(id)
+    assert not database.failure.done()
+
+
+def test_the_jobs_of_a_run_are_found_only_by_their_key(database):
+    jobs = Jobs(database)
+    row = JobRow(0, "job", RUN_OWNER, "key", "", "", (Target(1.0),), {"main": 1}, 0.0, 0.0)
+    (row,) = jobs.add([(row, b"recipe")]).result()
+    assert jobs.with_key(RUN_OWNER, "key") == [row]
+    assert jobs.get(row.id) is None
+    assert jobs.latest(10) == jobs.latest_with_targets(10) == jobs.unfinished() == []

@@ -18,4 +18,4 @@ def add_job(database, ended=None, printed=b"out"):
 
 
 def ids(database):
-    return sorted(row.id for row in Jobs(database).latest(2**62, 10**6))
+    return sorted(row.id for row in Jobs(database).latest(10**6))

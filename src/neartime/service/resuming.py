@@ -4,7 +4,6 @@ import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Final
 
 from neartime.formats.config.jobs import JobRequest
 from neartime.live.commands.digests import digest_of
@@ -17,11 +16,8 @@ from neartime.model.runlog import DONE
 from neartime.service.journal import Journal
 from neartime.service.recipes import replan, stored_form
 from neartime.store.database import Database
-from neartime.store.jobs import Jobs
+from neartime.store.jobs import RUN_OWNER, Jobs
 from neartime.store.tasks import Tasks
-
-# No token has this name. Only the same command takes these jobs up, and a service never does.
-RUN_OWNER: Final = ""
 
 
 class RecordedRun:

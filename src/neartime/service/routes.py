@@ -16,13 +16,12 @@ from neartime.service.failures import first_failures
 from neartime.service.guard import HEALTH, Guard
 from neartime.service.intake import JobSubmission
 from neartime.service.replies import add_error_replies, reply
-from neartime.service.resuming import RUN_OWNER
 from neartime.service.service import Service
+from neartime.store.jobs import LAST_ID
 from neartime.store.tokens import Tokens, User
 
-_LAST_ID: Final = 2**62
 _LONGEST_WAIT_SECONDS: Final = 60
-_Id = Annotated[int, Path(ge=1, le=_LAST_ID)]
+_Id = Annotated[int, Path(ge=1, le=LAST_ID)]
 _WAIT: Final[dict[str, Any]] = {"ge": 0, "le": _LONGEST_WAIT_SECONDS}
 
 router = APIRouter()
@@ -57,7 +56,7 @@ async def submit(request: Request, submission: JobSubmission) -> Response:
 @router.get("/jobs", response_model=views.JobPage)
 async def list_jobs(
     request: Request,
-    before: Annotated[int, Query(ge=1, le=_LAST_ID)] = _LAST_ID,
+    before: Annotated[int, Query(ge=1, le=LAST_ID)] = LAST_ID,
     limit: Annotated[int, Query(ge=1, le=MAX_JOBS_LISTED)] = 100,
     unfinished: bool = False,
 ) -> Response:
@@ -66,8 +65,8 @@ async def list_jobs(
         ids = sorted(service.active, reverse=True)
         rows = list(islice((service.active[id].row for id in ids if id < before), limit + 1))
     else:
-        rows = service.jobs.latest(before, limit + 1)
-    jobs = [service.status(row) for row in rows[:limit] if row.owner != RUN_OWNER]
+        rows = service.jobs.latest(limit + 1, before)
+    jobs = [service.status(row) for row in rows[:limit]]
     return reply(views.JobPage(jobs, rows[limit - 1].id if len(rows) > limit else None))
 
 

@@ -26,7 +26,6 @@ from neartime.service.intake import JobSubmission, plan_submission
 from neartime.service.learning import restore_lessons, save_lessons
 from neartime.service.metrics import Metrics
 from neartime.service.recipes import stored_form
-from neartime.service.resuming import RUN_OWNER
 from neartime.service.status import job_status
 from neartime.service.views import Job, NodeLoad, Submitted
 from neartime.store.cluster import ClusterNotes
@@ -76,9 +75,8 @@ class Service:
         await restore_lessons(self.session, self._notes)
         await self._drain_again()
         for row in self.jobs.unfinished():
-            if row.owner != RUN_OWNER:
-                log_event("job resumed", job=row.id)
-                self._activate(row, None, False)
+            log_event("job resumed", job=row.id)
+            self._activate(row, plan=None, force=False)
         self._spawn_vital(self._tend())
         self._spawn_vital(self._prune())
 
@@ -115,7 +113,7 @@ class Service:
 
     def find(self, id: int) -> JobRow:
         row = self.active[id].row if id in self.active else self.jobs.get(id)
-        if row is None or row.owner == RUN_OWNER:
+        if row is None:
             raise Refusal(HTTPStatus.NOT_FOUND, f"there is no job {id}, or it has been pruned")
         return row
 

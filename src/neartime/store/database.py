@@ -24,6 +24,7 @@ FORMAT: Final = 1
 # A larger file is checked while it is in use, so that starting takes no longer.
 _CHECKED_FIRST_BYTES: Final = 16 << 20
 _BUSY_SECONDS: Final = 60.0
+_CLOSED: Final = "the state is closed"
 _DAMAGE: Final = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -54,6 +55,7 @@ class Database:
         self._connections: list[sqlite3.Connection] = []
         self._writer: sqlite3.Connection | None = None
         self._is_closed = False
+        self._gate = threading.Lock()  # orders writes against closing
         try:
             with self._guarded():
                 self._prepare()
@@ -88,7 +90,11 @@ class Database:
         """
         future: Future[_T] = Future()
         future.set_running_or_notify_cancel()
-        self._writes.put((change, future))
+        with self._gate:
+            if self._is_closed:
+                future.set_exception(StateError(_CLOSED))
+            else:
+                self._writes.put((change, future))
         return future
 
     def change(self, statement: str, values: Sequence[object] = ()) -> Future[int]:
@@ -97,8 +103,9 @@ class Database:
 
     def close(self) -> None:
         """Finishes the writes that are waiting."""
-        self._is_closed = True
-        self._writes.put(None)
+        with self._gate:
+            self._is_closed = True
+            self._writes.put(None)
         for thread in self._threads:
             thread.join()
         self._disconnect()
@@ -185,8 +192,9 @@ class Database:
             yield
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_INTERRUPT:
-                raise StateError("the state is closed") from None
+            was_cut_off = self._is_closed and isinstance(error, sqlite3.ProgrammingError)
+            if was_cut_off or code == sqlite3.SQLITE_INTERRUPT:
+                raise StateError(_CLOSED) from None
             if code in _DAMAGE or code == sqlite3.SQLITE_ERROR or isinstance(error, ValueError):
                 raise self.damaged(error) from None
             raise self._fail(f"can't use the state in {self.folder.path}: {error}") from None

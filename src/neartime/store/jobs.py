@@ -18,7 +18,11 @@ from neartime.store.database import Database
 UNFINISHED: Final = "unfinished"
 CANCELLING: Final = "cancelling"
 PRUNED: Final = -1
+LAST_ID: Final = 2**62
+# Owns the jobs of `neartime run --state`. No token has this name, and a service never sees them.
+RUN_OWNER: Final = ""
 
+_SERVED: Final = f"owner != '{RUN_OWNER}'"
 _COLUMNS: Final = (
     "name, owner, key, digest, job_class, targets, stages, submitted, starts, state, ended,"
     " ending, printed"
@@ -95,19 +99,19 @@ class Jobs:
         return self._database.write(erase)
 
     def get(self, id: int) -> JobRow | None:
-        return next(iter(self._select("id = ?", id)), None)
+        return next(iter(self._select(f"{_SERVED} AND id = ?", id)), None)
 
     def with_key(self, owner: str, key: str) -> list[JobRow]:
         return self._select("key = ? AND owner = ? ORDER BY id", key, owner)
 
     def unfinished(self) -> list[JobRow]:
-        return sorted(self._select("ended IS NULL"), key=lambda job: job.id)
+        return sorted(self._select(f"{_SERVED} AND ended IS NULL"), key=lambda job: job.id)
 
-    def latest(self, before: int, limit: int) -> list[JobRow]:
-        return self._select("id < ? ORDER BY id DESC LIMIT ?", before, limit)
+    def latest(self, limit: int, before: int = LAST_ID) -> list[JobRow]:
+        return self._select(f"{_SERVED} AND id < ? ORDER BY id DESC LIMIT ?", before, limit)
 
     def latest_with_targets(self, limit: int) -> list[JobRow]:
-        return self._select("targets != '[]' ORDER BY id DESC LIMIT ?", limit)
+        return self._select(f"{_SERVED} AND targets != '[]' ORDER BY id DESC LIMIT ?", limit)
 
     def recipe(self, id: int) -> bytes:
         rows = self._database.read("SELECT recipe FROM jobs WHERE id = ?", [id])

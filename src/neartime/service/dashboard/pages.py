@@ -18,7 +18,6 @@ from neartime.service.errors import Refusal
 from neartime.service.explaining import explain
 from neartime.service.output import Cursor, Piece, read_output
 from neartime.service.replies import PRIVATE
-from neartime.service.resuming import RUN_OWNER
 from neartime.service.service import Service
 
 JOBS_SHOWN: Final = 25  # unfinished ones, and as many that have ended
@@ -42,9 +41,9 @@ async def overview(service: Service) -> dict[str, str]:
     """By the id of the element that each part fills."""
     nodes = sorted(await service.nodes(), key=lambda node: node.rack)
     timeline = await service.history.timeline()
-    latest = service.jobs.latest(2**62, JOBS_SHOWN)
+    latest = service.jobs.latest(JOBS_SHOWN)
     unfinished = [job.row for job in islice(service.active.values(), JOBS_SHOWN)]
-    rows = {row.id: row for row in [*unfinished, *latest] if row.owner != RUN_OWNER}
+    rows = {row.id: row for row in [*unfinished, *latest]}
     jobs = sorted(map(service.status, rows.values()), key=lambda job: (bool(job.ended), -job.id))
     racks = [(rack, list(own)) for rack, own in groupby(nodes[:NODES_SHOWN], lambda n: n.rack)]
     waiting = len(service.active)
