@@ -83,3 +83,18 @@ def test_a_skipped_task_raises_the_exception_that_is_to_blame(cluster):
         job.results()
     one, error = job.stage(inverses).results(return_exceptions=True)
     assert (one, type(error)) == ("1.0", ZeroDivisionError)
+
+
+def test_a_file_that_matches_in_two_ways_is_listed_once(cluster, tmp_path):
+    write_files(tmp_path, {"x/x/a.txt": ""})
+    assert cluster.files(tmp_path / "**/x/**") == [tmp_path / "x/x/a.txt"]
+
+
+def test_commands_are_refused_in_a_folder_that_is_not_there(cluster, tmp_path):
+    with pytest.raises(neartime.InputError, match=r"no folder .*mistyped"):
+        cluster.commands(neartime.Command(["ls"]), folder=tmp_path / "mistyped")
+
+
+def test_an_executor_refuses_a_bad_option_before_any_call(cluster):
+    with pytest.raises(neartime.InputError, match="not a duration"):
+        cluster.executor(timeout="soon")

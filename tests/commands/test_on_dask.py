@@ -71,3 +71,5 @@ def test_the_files_of_a_node_that_left_are_missed_by_name(tmp_path, dask, monkey
             job.results()
         with pytest.raises(InputError, match=r"matches '\*': no Dask worker has joined as n2"):
             cluster.commands(Command(["cat"], each="*"))
+        with pytest.raises(InputError, match="no Dask worker has joined as n2"):
+            cluster.files("*")

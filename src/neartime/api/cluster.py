@@ -24,9 +24,10 @@ from neartime.api.stages import Options, Stage
 from neartime.api.tasks import Tasks
 from neartime.formats.config.load import declared_class, load_config
 from neartime.formats.runs_table import write_runs
+from neartime.live.commands.holders import await_files
 from neartime.live.commands.job import Nodes
-from neartime.live.files.catalog import find_files
-from neartime.live.files.patterns import Pattern
+from neartime.live.commands.shelf import Shelf
+from neartime.live.files.refs import FileRef
 from neartime.live.functions.interpreters import start_ahead
 from neartime.live.session import Session
 from neartime.live.submission import Submission
@@ -137,18 +138,14 @@ class Cluster:
     def files(self, pattern: str | Path) -> list[File] | list[Path]:
         """The files that match, in name order. With no data folders they are plain paths."""
         pattern = str(pattern)
-        holders = [name for name, node in self.nodes.items() if node.data]
-        found: list[File] | list[Path]
-        if holders:
-            refs = find_files(Nodes(self.session), holders, [pattern], [])
-            found = [File(ref) for ref in refs.values()]
-        else:
-            paths = (Path.cwd() / name for name in sorted(Pattern(pattern).walk(str(Path.cwd()))))
-            found = [path for path in paths if path.is_file()]
+        await_files(self.session, [pattern])
+        shelf = Shelf(Nodes(self.session), self.nodes.values(), Path.cwd())
+        found = shelf.find([pattern], ())
         if not found:
-            where = "the nodes' data folders" if holders else Path.cwd()
-            raise InputError(f"no file in {where} matches {pattern!r}")
-        return found
+            raise InputError(f"no file {shelf.place} matches {pattern!r}")
+        if shelf.is_shared:
+            return [Path.cwd() / name for name in sorted(found)]
+        return [File(ref) for ref in found.values() if isinstance(ref, FileRef)]
 
     def executor(
         self, *, target: WrittenTargets = None, job_class: str | None = None, **options: Any
@@ -156,6 +153,8 @@ class Cluster:
         """An executor whose every call has this target and these `Options`."""
         for key in options.keys() - Options.__struct_fields__:
             raise InputError(f"unknown option {key!r}. {suggest(key, Options.__struct_fields__)}")
+        # So that a bad value is refused now, and not with the first call.
+        Stage(print, **options)
         self._terms(target, job_class)
         return Executor(partial(self.submit, target=target, job_class=job_class, **options))
 

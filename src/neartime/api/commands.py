@@ -18,6 +18,7 @@ from neartime.live.commands.holders import await_holders
 from neartime.live.commands.job import CommandJob, Listener, Nodes, Printed, TaskEnd
 from neartime.live.processes.launcher import guarded_folder
 from neartime.live.session import Session
+from neartime.model.errors import InputError
 from neartime.model.limits import MAX_TASKS_PER_JOB
 from neartime.model.runlog import DONE, FAILED, OUTCOME_NAMES
 from neartime.model.targets import Terms
@@ -129,6 +130,9 @@ class Pipeline(Handle):
         folder: Path,
         force: bool,
     ) -> None:
+        # Otherwise its tasks would run in an empty folder, and might well succeed.
+        if not os.path.isdir(folder):  # noqa: PTH112 (Path's raises on a name that is too long)
+            raise InputError(f"job {name!r}: there is no folder {str(folder)!r}")
         table = JobTable.from_data({"stage": [stage.table for stage in stages]}, f"job {name!r}")
         request = JobRequest(name, table, terms, folder.absolute())
         await_holders(session, [request])

@@ -17,12 +17,16 @@ _POLL_SECONDS: Final = 0.05
 
 
 def await_holders(session: Session, jobs: Iterable[JobRequest], patient: bool = True) -> None:
-    """Raises `InputError` where a pattern would silently miss the files of an absent node."""
+    """As `await_files`, for all that these jobs look for."""
     stages = [stage for job in jobs for stage in job.table.stages]
     patterns = [text for stage in stages for text in stage.patterns]
     patterns += [PLACEHOLDER.sub("_", text) for stage in stages for text in stage.inputs.values()]
-    if not patterns and not any(stage.items for stage in stages):
-        return
+    if patterns or any(stage.items for stage in stages):
+        await_files(session, patterns, patient)
+
+
+def await_files(session: Session, patterns: Iterable[str], patient: bool = True) -> None:
+    """Raises `InputError` where a pattern would silently miss the files of an absent node."""
     deadline = time.monotonic() + (JOINING_SECONDS if patient else 0)
     while (absent := _absent(session)) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
