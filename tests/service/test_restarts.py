@@ -172,3 +172,9 @@ def test_run_tries_only_its_failures_again_unless_forced(tmp_path):
     assert runs(tmp_path) == {"r0": 1, "r1": 2}
     run(tmp_path, "--force", *arguments)
     assert runs(tmp_path) == {"r0": 2, "r1": 3}
+
+
+def test_run_keeps_the_times_that_it_learned_in_its_state(tmp_path):
+    arguments = ("--state", "state", "--target", "20ms")
+    run(tmp_path, *arguments, "--count", "4", "--", "sleep", "0.1")
+    assert b"Its target is impossible" in run(tmp_path, *arguments, "--", "sleep", "0.1").stderr

@@ -83,6 +83,8 @@ class Watch:
                 submitting.result()
                 for job in self._jobs:
                     job.wait_for_cleanup()
+            if self.record:
+                self.record.keep_lessons()
             self._session.close()
             self.output.write(self.progress.clear, skip_gaps=True)
             while not self.news.empty():

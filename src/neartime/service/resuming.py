@@ -3,7 +3,9 @@
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 from neartime.formats.config.jobs import JobRequest
 from neartime.live.commands.digests import digest_of
@@ -14,10 +16,14 @@ from neartime.live.session import Session
 from neartime.model.errors import InputError
 from neartime.model.runlog import DONE
 from neartime.service.journal import Journal
+from neartime.service.learning import restore_lessons, save_lessons
 from neartime.service.recipes import replan, stored_form
+from neartime.store.cluster import ClusterNotes
 from neartime.store.database import Database
 from neartime.store.jobs import RUN_OWNER, Jobs
 from neartime.store.tasks import Tasks
+
+_LESSONS_SECONDS: Final = 5.0
 
 
 class RecordedRun:
@@ -26,7 +32,9 @@ class RecordedRun:
     ) -> None:
         """Goes on from an earlier run of the same requests, if that did not succeed. Blocks."""
         self._database = database
+        self._session = session
         self._jobs = Jobs(database)
+        self._notes = ClusterNotes(database)
         key = digest_of(*((each.name, each.table.to_data(), str(each.folder)) for each in requests))
         rows = self._jobs.with_key(RUN_OWNER, key)
         if len(rows) == len(requests) and not afresh:
@@ -47,6 +55,7 @@ class RecordedRun:
         }
         for journal in self.journals.values():
             journal.recall()
+        session.wait(restore_lessons(session, self._notes))
 
     def task_ended(self, job: JobPlan, end: TaskEnd) -> None:
         """Record a success, or give one from before its output, so that the run's is whole."""
@@ -56,6 +65,13 @@ class RecordedRun:
             end.stdout, end.stderr = self._lent(earlier.stdout), self._lent(earlier.stderr)
         elif end.outcome == DONE:
             journal.record(end)
+
+    def keep_lessons(self) -> None:
+        """Call it before the session closes. A lost or silent scheduler has nothing to teach."""
+        stages = list({stage.needs for plan in self.plans for stage in plan.stages})
+        with suppress(ConnectionError, TimeoutError):
+            saving = self._session.spawn(save_lessons(self._session, self._notes, stages))
+            saving.result(_LESSONS_SECONDS)
 
     def conclude(self, succeeded: bool) -> None:
         """Raises `StateError` if any record could not be written."""
