@@ -135,6 +135,14 @@ def test_logs_as_json_name_their_tasks(served):
     assert json.loads(lines[1]) == {"stage": "main", "task": 1, "stream": "stdout", "text": "é1\n"}
 
 
+def test_half_a_character_stays_with_the_task_that_printed_it(served):
+    job = served.client.wait(served.submit("printf", r"{index}\303", count=2))
+    texts = ["", ""]
+    for piece in map(json.loads, served.run("logs", job.id, "--json").stdout.splitlines()):
+        texts[piece["task"]] += piece["text"]
+    assert texts == ["0\ufffd", "1\ufffd"]
+
+
 def test_cancelling_counts_the_tasks_that_never_started(served):
     job = served.submit(shell="echo $$ > pid-{index}; sleep 600", count=50)
     pid = pid_in(served.folder / "pid-0")

@@ -1,17 +1,17 @@
 """The service's clients: submit, jobs, wait, logs, cancel, explain and drain."""
 
-import codecs
 import json
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
 import click
 
+from neartime.cli.client_logs import write_logs
 from neartime.cli.client_text import job_lines, node_line, tell_ending
 from neartime.cli.connecting import client_options, complete_job, complete_node
 from neartime.cli.exits import INTERRUPTED, TARGET_MISSED, TASK_FAILED
@@ -19,8 +19,8 @@ from neartime.cli.job_flags import keys_as_flags
 from neartime.cli.job_options import JobArguments, JobCommand, job_options
 from neartime.cli.signals import first_signal_deferred, on_signals
 from neartime.model.errors import InputError
-from neartime.report.words import printable, printable_lines
-from neartime.service.client import Client, LogPiece
+from neartime.report.words import printable
+from neartime.service.client import Client
 from neartime.service.views import Job
 
 _CANCEL_SECONDS = 10.0
@@ -128,7 +128,7 @@ def wait(ids: tuple[int, ...], check: bool, service: Client, as_json: bool) -> N
 @client_options
 def logs(id: int, follow: bool, service: Client, as_json: bool) -> None:
     """Print what a job's tasks have printed, in their order. --json gives a line for each piece."""
-    _write_output(service.logs(id, follow), as_json)
+    write_logs(service.logs(id, follow), as_json)
 
 
 @click.command()
@@ -210,19 +210,3 @@ def _conclude(service: Client, ended: list[Job], check: bool, as_json: bool) -> 
 
 def _print_json(listed: list[Job]) -> None:
     click.echo(json.dumps({"jobs": listed}, default=vars))
-
-
-def _write_output(pieces: Iterable[LogPiece], as_json: bool) -> None:
-    streams = {"stdout": sys.stdout, "stderr": sys.stderr}
-    # A piece may end in the middle of a character.
-    decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in streams}
-    for stage, task, name, data in pieces:
-        stream = sys.stdout if as_json else streams[name]
-        if as_json:
-            text = decoders[name].decode(data)
-            print(json.dumps({"stage": stage, "task": task, "stream": name, "text": text}))
-        elif stream.isatty():
-            stream.write(printable_lines(decoders[name].decode(data)))
-        else:
-            stream.buffer.write(data)
-        stream.flush()
