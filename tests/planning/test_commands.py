@@ -111,3 +111,11 @@ def test_a_scenario_with_a_heavy_tail_is_not_planned_by_the_closed_form(plan):
 )
 def test_bad_usage_exits_2(plan, line, message):
     assert message in plan(line, code=2, j=JOBS)
+
+
+def test_workloads_of_one_class_are_told_apart(plan):
+    workload = '[[workload]]\nclass = "web"\ntasks = {}\n'
+    scenario = '[class.web]\ntarget = "9s"\n' + workload.format(2) + workload.format(5)
+    assert "web, workload-2" in plan("budget s.toml", code=2, **{"s.toml": scenario})
+    assert "with 2 tasks" in plan("budget s.toml --job web")
+    assert "with 5 tasks" in plan("budget s.toml --job workload-2")

@@ -26,10 +26,11 @@ def read_stages(
     config = load_config([*cluster, file])
     jobs = {job.name: job for job in read_jobs(config)}
     tables = config.read(ScenarioTables)
-    workloads = {
-        table.name or table.job_class or f"workload-{index + 1}": index
-        for index, table in enumerate(tables.workload)
-    }
+    workloads: dict[str, int] = {}
+    for index, table in enumerate(tables.workload):
+        label = table.name or table.job_class
+        is_free = label not in jobs and label not in workloads
+        workloads[label if label and is_free else f"workload-{index + 1}"] = index
     name = _choose(file, [*jobs, *workloads], name)
     if name in jobs:
         return jobs[name].terms, _job_stages(jobs[name], tasks, cv)
