@@ -36,6 +36,8 @@ def neartime(line, code=0):
         ("run --policy fifo --policy delay -- true", "--policy is given 2 times"),
         ("plan size --policy fifo --policy delay", "--policy is given 2 times"),
         ("run --each x gzip -t", "put -- before the command"),
+        ("simulate --policy ~nobody-at-all/mine.py:Mine", "can't read"),
+        ("jobs --state ~nobody-at-all/state", "no service is running"),
         ("simulate t.jsonl", "pass it as --trace"),
     ],
 )

@@ -1,5 +1,6 @@
 """From a policy's name and options, as users write them, to something that makes the policy."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -85,7 +86,10 @@ def wants_mix(text: str) -> bool:
 def policy_file(text: str) -> tuple[Path, str] | None:
     """For a policy in a user's file: its absolute path, and the class and options that follow."""
     in_file = _IN_FILE.fullmatch(text.strip())
-    return (Path(in_file[1]).expanduser().absolute(), in_file[2] or "") if in_file else None
+    if in_file is None:
+        return None
+    path = os.path.expanduser(in_file[1])  # noqa: PTH111 (Path's raises for an unknown user)
+    return Path(path).absolute(), in_file[2] or ""
 
 
 def anchor_policy(text: str) -> str:

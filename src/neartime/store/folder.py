@@ -26,7 +26,7 @@ class StateFolder:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
         chosen = path or os.environ.get("NEARTIME_STATE") or Path(home, "neartime")
-        self.path = Path(chosen).expanduser().absolute()
+        self.path = Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 (Path's may raise)
         # The folder may hold other things, so the names of what gets emptied are unmistakable.
         self.database = self.path / "neartime.db"
         self.output = self.path / "neartime-output"
