@@ -153,7 +153,7 @@ class Cluster:
         """An executor whose every call has this target and these `Options`."""
         for key in options.keys() - Options.__struct_fields__:
             raise InputError(f"unknown option {key!r}. {suggest(key, Options.__struct_fields__)}")
-        # So that a bad value is refused now, and not with the first call.
+        # A trial stage checks the values, which would otherwise wait for the first call.
         Stage(print, **options)
         self._terms(target, job_class)
         return Executor(partial(self.submit, target=target, job_class=job_class, **options))
