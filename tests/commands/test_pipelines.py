@@ -262,3 +262,9 @@ def test_an_interrupted_job_is_taken_up_where_it_stopped(cluster_of, tmp_path):
 def test_a_mistake_in_python_is_named_like_one_in_a_file(cluster_of):
     with pytest.raises(InputError, match=r"job 'x': stage\[1\].retry: .* mean 'retries'"):
         cluster_of({}).commands(Command(["true"], retry=1), name="x")
+
+
+@pytest.mark.parametrize("name", ["a/beneath-a-file", "long" * 100])
+def test_an_output_that_could_never_be_delivered_is_refused_at_once(cluster_of, name):
+    with pytest.raises(InputError, match="can't be written"):
+        cluster_of({"a": ""}).commands(Command(["touch", "{o}"], outputs={"o": name}))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from stat import S_ISDIR
 
 from neartime.live.commands.plan import JobPlan, Product, StagePlan, name_of
 from neartime.live.files.folder import stays_inside
@@ -74,11 +75,20 @@ def _destination(task: _Task, name: str) -> Path:
         raise _refusal(task, name, f"leads outside the job's folder, {root}")
     if name.partition("/")[0] == STATE_FOLDER:
         raise _refusal(task, name, f"lies in {STATE_FOLDER}, which is Neartime's own")
-    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises if the name is too long)
-        raise _refusal(task, name, "is a folder; an output is one file")
+    if obstacle := _obstacle(path, is_delivered=not task[1].table.leave_in):
+        raise _refusal(task, name, obstacle)
     if path != path.parent / Path(name).name or os.path.islink(root / name):  # noqa: PTH114
         raise _refusal(task, name, "is a link; an output is a file of its own")
     return path
+
+
+def _obstacle(path: Path, is_delivered: bool) -> str:
+    try:
+        return "is a folder; an output is one file" if S_ISDIR(path.stat().st_mode) else ""
+    except FileNotFoundError:
+        return ""
+    except OSError as error:  # such as a file in its folder's place
+        return f"can't be written: {error.strerror}" if is_delivered else ""
 
 
 def _check_inputs(plans: Sequence[JobPlan], writers: dict[Path, _Task]) -> None:
