@@ -38,6 +38,7 @@ def neartime(line, code=0):
         ("run --each x gzip -t", "put -- before the command"),
         ("simulate --policy ~nobody-at-all/mine.py:Mine", "can't read"),
         ("jobs --state ~nobody-at-all/state", "no service is running"),
+        ("token list --state mistyped", "there is no state in"),
         ("simulate t.jsonl", "pass it as --trace"),
     ],
 )

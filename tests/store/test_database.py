@@ -15,6 +15,7 @@ from neartime.store.jobs import PRUNED, RUN_OWNER, JobRow, Jobs
 from neartime.store.pruning import GRACE_SECONDS, Keep, prune
 from neartime.store.tasks import Tasks
 from neartime.store.tokens import Tokens
+from tests.support.running import write_files
 from tests.support.stored import add_job, ids
 
 KEEP_ALL = Keep(seconds=1e9, jobs=10**6, output_bytes=10**9)
@@ -156,3 +157,11 @@ def test_the_jobs_of_a_run_are_found_only_by_their_key(database):
     assert jobs.with_key(RUN_OWNER, "key") == [row]
     assert jobs.get(row.id) is None
     assert jobs.latest(10) == jobs.latest_with_targets(10) == jobs.unfinished() == []
+
+
+@pytest.mark.parametrize("in_the_way", ["neartime-scratch", "owner.token/file"])
+def test_a_file_of_the_state_that_cannot_be_made_is_named(folder, in_the_way):
+    folder.path.mkdir(0o700)
+    write_files(folder.path, {in_the_way: ""})
+    with pytest.raises(StateError, match=in_the_way[:11]), open_state(folder) as database:
+        Tokens(database).establish()

@@ -13,6 +13,7 @@ import click
 
 from neartime.cli.answers import json_option
 from neartime.cli.service_options import state_option
+from neartime.model.errors import InputError
 from neartime.store.folder import StateFolder
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def token() -> None:
 @json_option
 def add(name: str, share: float, state: Path | None, as_json: bool) -> None:
     """Make a colleague's token and print it. It can't be shown again."""
-    with _tokens(state) as tokens:
+    with _tokens(state, may_create=True) as tokens:
         secret = tokens.add(name, share)
     click.echo(json.dumps({"name": name, "share": share, "token": secret}) if as_json else secret)
 
@@ -62,11 +63,13 @@ def remove(name: str, state: Path | None) -> None:
 
 
 @contextmanager
-def _tokens(state: Path | None) -> Iterator[Tokens]:
+def _tokens(state: Path | None, may_create: bool = False) -> Iterator[Tokens]:
     from neartime.store.database import Database
     from neartime.store.tokens import Tokens
 
     folder = StateFolder(state)
     exists = os.path.exists(folder.database)  # noqa: PTH110 (it says no where Path would raise)
+    if not exists and not may_create:
+        raise InputError(f"there is no state in {folder.path}; name the service's with --state")
     with nullcontext() if exists else folder.held(), closing(Database(folder)) as database:
         yield Tokens(database)

@@ -57,7 +57,7 @@ class Database:
         self._is_closed = False
         self._gate = threading.Lock()  # orders writes against closing
         try:
-            with self._guarded():
+            with self.guarded():
                 self._prepare()
                 writer = self._writer = self._connect("rw")
                 writer.execute("PRAGMA journal_mode = WAL")
@@ -77,7 +77,7 @@ class Database:
         return list(self.scan(query, values))
 
     def scan(self, query: str, values: Sequence[object] = ()) -> Iterator[Any]:
-        with self._guarded():
+        with self.guarded():
             if not hasattr(self._own, "reader"):
                 self._own.reader = self._connect("ro")
             with closing(self._own.reader.execute(query, values)) as rows:
@@ -117,6 +117,20 @@ class Database:
             f" neartime serve --salvage --state {shlex.quote(str(self.folder.path))}"
         )
 
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turns what goes wrong with the state's files into a `StateError`."""
+        try:
+            yield
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            was_cut_off = self._is_closed and isinstance(error, sqlite3.ProgrammingError)
+            if was_cut_off or code == sqlite3.SQLITE_INTERRUPT:
+                raise StateError(_CLOSED) from None
+            if code in _DAMAGE or code == sqlite3.SQLITE_ERROR or isinstance(error, ValueError):
+                raise self.damaged(error) from None
+            raise self._fail(f"can't use the state in {self.folder.path}: {error}") from None
+
     def _prepare(self) -> None:
         path = self.folder.database
         if not path.exists():
@@ -138,7 +152,7 @@ class Database:
             self._check("integrity_check")
 
     def _check(self, pragma: str) -> None:
-        with self._guarded(), closing(self._connect("ro")) as connection:
+        with self.guarded(), closing(self._connect("ro")) as connection:
             connection.set_progress_handler(lambda: self._is_closed, 100_000)
             (finding,) = connection.execute(f"PRAGMA {pragma}(1)").fetchone()
         if finding != "ok":
@@ -175,7 +189,7 @@ class Database:
         try:
             if self.failure.done():
                 raise self.failure.result()
-            with self._guarded(), connection:
+            with self.guarded(), connection:
                 connection.execute("BEGIN IMMEDIATE")
                 results = [change(connection) for change, _ in writes]
         except Exception as error:
@@ -185,19 +199,6 @@ class Database:
         else:
             for (_, future), result in zip(writes, results, strict=True):
                 future.set_result(result)
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            was_cut_off = self._is_closed and isinstance(error, sqlite3.ProgrammingError)
-            if was_cut_off or code == sqlite3.SQLITE_INTERRUPT:
-                raise StateError(_CLOSED) from None
-            if code in _DAMAGE or code == sqlite3.SQLITE_ERROR or isinstance(error, ValueError):
-                raise self.damaged(error) from None
-            raise self._fail(f"can't use the state in {self.folder.path}: {error}") from None
 
     def _fail(self, message: str) -> StateError:
         """Returns the first failure, of which any later one is a consequence."""
@@ -211,8 +212,9 @@ def open_state(folder: StateFolder) -> Iterator[Database]:
     """Hold the folder, clear away what a crash left in it, and open its database."""
     with folder.held(), closing(Database(folder)) as database:
         shutil.rmtree(folder.scratch, ignore_errors=True)
-        for needed in (folder.scratch, folder.output):
-            needed.mkdir(0o700, exist_ok=True)
+        with database.guarded():
+            for needed in (folder.scratch, folder.output):
+                needed.mkdir(0o700, exist_ok=True)
         try:
             yield database
         finally:

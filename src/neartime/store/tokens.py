@@ -5,7 +5,7 @@ import hmac
 import math
 import re
 import secrets
-import sqlite3
+from pathlib import Path
 from typing import Final, Literal, NamedTuple
 
 from neartime.model.errors import InputError, suggest
@@ -33,11 +33,8 @@ class Tokens:
 
         Returns a token that can only look, for the dashboard's link: links end up in histories.
         """
-        path = self._database.folder.token
-        is_private = path.exists() and not path.stat().st_mode & 0o077
-        if not is_private or not _TOKEN.fullmatch(path.read_bytes().strip()):
-            write_private(path, f"{_new_token()}\n".encode())
-        token = path.read_text().strip()
+        with self._database.guarded():
+            token = _owners_token(self._database.folder.token)
         viewer = "nt_view_" + hmac.new(token.encode(), b"dashboard", "sha256").hexdigest()[:32]
         self._database.change(
             "REPLACE INTO tokens VALUES (?, ?, 'owner', 1), (?, ?, 'viewer', 1)",
@@ -52,15 +49,11 @@ class Tokens:
             )
         if not (math.isfinite(share) and 0.001 <= share <= 1000):
             raise InputError(f"--share: expected a number from 0.001 to 1000, but found {share}")
-        token = _new_token()
-
-        def insert(connection: sqlite3.Connection) -> int:
-            statement = "INSERT OR IGNORE INTO tokens VALUES (?, ?, 'colleague', ?)"
-            return connection.execute(statement, (name, _hash(token), share)).rowcount
-
         if name in (OWNER, VIEWER):
             raise InputError(f"{name!r} names one of the service's own tokens; choose another name")
-        if not self._database.write(insert).result():
+        token = _new_token()
+        insert = "INSERT OR IGNORE INTO tokens VALUES (?, ?, 'colleague', ?)"
+        if not self._database.change(insert, (name, _hash(token), share)).result():
             raise InputError(f"{name!r} has a token already; remove it first to make a new one")
         return token
 
@@ -77,6 +70,13 @@ class Tokens:
     def user(self, token: str) -> User | None:
         query = "SELECT name, role, share FROM tokens WHERE hash = ?"
         return next((User(*row) for row in self._database.read(query, [_hash(token)])), None)
+
+
+def _owners_token(path: Path) -> str:
+    is_private = path.exists() and not path.stat().st_mode & 0o077
+    if not is_private or not _TOKEN.fullmatch(path.read_bytes().strip()):
+        write_private(path, f"{_new_token()}\n".encode())
+    return path.read_text().strip()
 
 
 def _new_token() -> str:
