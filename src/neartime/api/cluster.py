@@ -22,11 +22,12 @@ from neartime.api.jobs import Job
 from neartime.api.sizes import check_known_sizes, check_tasks
 from neartime.api.stages import Options, Stage
 from neartime.api.tasks import Tasks
-from neartime.formats.config.load import load_config
+from neartime.formats.config.load import declared_class, load_config
 from neartime.formats.runs_table import write_runs
+from neartime.live.commands.holders import await_files
 from neartime.live.commands.job import Nodes
-from neartime.live.files.catalog import find_files
-from neartime.live.files.patterns import Pattern
+from neartime.live.commands.shelf import Shelf
+from neartime.live.files.refs import FileRef
 from neartime.live.functions.interpreters import start_ahead
 from neartime.live.session import Session
 from neartime.live.submission import Submission
@@ -137,18 +138,14 @@ class Cluster:
     def files(self, pattern: str | Path) -> list[File] | list[Path]:
         """The files that match, in name order. With no data folders they are plain paths."""
         pattern = str(pattern)
-        holders = [name for name, node in self.nodes.items() if node.data]
-        found: list[File] | list[Path]
-        if holders:
-            refs = find_files(Nodes(self.session), holders, [pattern], [])
-            found = [File(ref) for ref in refs.values()]
-        else:
-            paths = (Path.cwd() / name for name in sorted(Pattern(pattern).walk(str(Path.cwd()))))
-            found = [path for path in paths if path.is_file()]
+        await_files(self.session, [pattern])
+        shelf = Shelf(Nodes(self.session), self.nodes.values(), Path.cwd())
+        found = shelf.find([pattern], ())
         if not found:
-            where = "the nodes' data folders" if holders else Path.cwd()
-            raise InputError(f"no file in {where} matches {pattern!r}")
-        return found
+            raise InputError(f"no file {shelf.place} matches {pattern!r}")
+        if shelf.is_shared:
+            return [Path.cwd() / name for name in sorted(found)]
+        return [File(ref) for ref in found.values() if isinstance(ref, FileRef)]
 
     def executor(
         self, *, target: WrittenTargets = None, job_class: str | None = None, **options: Any
@@ -156,6 +153,8 @@ class Cluster:
         """An executor whose every call has this target and these `Options`."""
         for key in options.keys() - Options.__struct_fields__:
             raise InputError(f"unknown option {key!r}. {suggest(key, Options.__struct_fields__)}")
+        # A trial stage checks the values, which would otherwise wait for the first call.
+        Stage(print, **options)
         self._terms(target, job_class)
         return Executor(partial(self.submit, target=target, job_class=job_class, **options))
 
@@ -190,10 +189,7 @@ class Cluster:
         submission.ended.add_done_callback(self._unfinished.discard)
 
     def _terms(self, target: WrittenTargets, job_class: str | None) -> Terms:
-        if job_class is not None and job_class not in self._classes:
-            hint = suggest(job_class, self._classes)
-            raise InputError(f"the cluster file has no class {job_class!r}. {hint}")
-        terms = BEST_EFFORT if job_class is None else self._classes[job_class]
+        terms = BEST_EFFORT if job_class is None else declared_class(job_class, self._classes)
         return terms if target is None else replace(terms, targets=parse_targets(target))
 
 

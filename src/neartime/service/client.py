@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple, Self, TypeVar
 from urllib.parse import quote
 
 from neartime.model.limits import MAX_JOBS_LISTED, MAX_REQUEST_BYTES
+from neartime.service.destination import Destination
 from neartime.service.views import Failure, Job, NodeLoad
 from neartime.service.wire import Wire
 from neartime.store.folder import StateFolder
@@ -19,7 +20,7 @@ _Name = str | os.PathLike[str]
 _POLL_SECONDS: Final = 30.0
 
 
-class Printed(NamedTuple):
+class LogPiece(NamedTuple):
     """A piece of what one task printed."""
 
     stage: str
@@ -42,7 +43,7 @@ def connect(
     url = url or (None if state else os.environ.get("NEARTIME_URL"))
     token = token or os.environ.get("NEARTIME_TOKEN")
     ca_file = ca_file or os.environ.get("NEARTIME_CA_FILE")
-    return Client(Wire(url, StateFolder(state), token, ca_file))
+    return Client(Wire(Destination(url, StateFolder(state), token, ca_file)))
 
 
 class Client:
@@ -114,14 +115,14 @@ class Client:
                 raise TimeoutError(f"job {latest.id} is still {latest.state}")
         return latest
 
-    def logs(self, job: Job | int, follow: bool = False) -> Iterator[Printed]:
+    def logs(self, job: Job | int, follow: bool = False) -> Iterator[LogPiece]:
         """What its tasks have printed, in their order; with `follow`, until it has ended."""
         path, wait = _path(job, "/logs"), _POLL_SECONDS if follow else None
-        page = self._wire.ask("GET", path, wait=wait and 0)
+        page = self._wire.ask("GET", path, wait=0 if follow else None)
         while True:
             for piece in page["pieces"]:
                 data = b64decode(piece["base64"])
-                yield Printed(piece["stage"], piece["task"], piece["stream"], data)
+                yield LogPiece(piece["stage"], piece["task"], piece["stream"], data)
             if page["cursor"] is None:
                 return
             page = self._wire.ask_patiently(path, float("inf"), cursor=page["cursor"], wait=wait)
