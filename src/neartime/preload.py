@@ -22,4 +22,4 @@ def _read(context: click.Context, option: click.Parameter, value: str | None) ->
 @click.option("--cluster", metavar="FILE", callback=_read, help="The nodes and classes.")
 @click.option("--policy", metavar="NAME", default=DEFAULT_POLICY, callback=_read)
 async def dask_setup(scheduler: Scheduler, cluster: Config, policy: PolicyText) -> None:
-    await NeartimePlugin().preload(scheduler, policy, cluster.topology, cluster.classes)
+    await NeartimePlugin().preload(scheduler, policy, cluster)

@@ -173,7 +173,7 @@ def test_random_faults_strike_at_their_rate():
         ({"workload": [{"wrok": 1}]}, "workload[1].wrok: unknown key. Did you mean 'work'?"),
         ({"workload": [{"work": 0}]}, "workload[1].work: 0 is out of range"),
         ({"workload": [{"cv": 2}]}, "'cv' and distribution"),
-        ({"workload": [{"class": "fast"}]}, "no [class] is named 'fast'"),
+        ({"workload": [{"class": "fast"}]}, "no [class] table declares 'fast'"),
         ({"workload": [{"slots": 2}]}, "needs 2 slots, and the largest node has 1"),
         ({"nodes": {"memory": "1GiB"}, "workload": [{"memory": "2GiB"}]}, "best offer is 1GiB"),
         ({"workload": [{"rate": 1}, {}]}, "workload[2]: it needs a 'rate'"),

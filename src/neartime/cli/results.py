@@ -34,6 +34,7 @@ class Outputs(NamedTuple):
     record: Path | None = None
     report: Path | None = None
     csv: Path | None = None
+    stdout: Path | None = None  # of a run's tasks, which writes it itself
     json: bool = False
     check: bool = False
 
@@ -109,7 +110,7 @@ def deliver(
             from neartime.report.page.render import write_page
 
             write_page(path, summaries, title, note)
-        else:
+        elif flag == "csv":
             from neartime.formats.spreadsheet import write_csv
             from neartime.report.sweep_table import sweep_rows
 

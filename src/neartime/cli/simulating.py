@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from neartime.cli.parsing import ONCE
+from neartime.cli.collector import lasting_objects
+from neartime.cli.parsing import ONCE, Decorator, stacked
 
 if TYPE_CHECKING:
     from neartime.simulation.source import Progress, Source
@@ -41,39 +41,28 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
 }
 
 
-def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    return _with_options(command, list(_OPTIONS))
-
-
-def workload_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Only those that say what runs where."""
-    return _with_options(command, ["--cluster", "--workers", "--slots", "--trace", "--locations"])
-
-
-def _with_options(command: Callable[..., Any], flags: list[str]) -> Callable[..., Any]:
-    for flag in reversed(flags):
-        settings, text = _OPTIONS[flag]
-        command = click.option(flag, help=text, **settings)(command)
-    scenario = click.Path(path_type=Path)
-    return click.argument("scenario", type=scenario, required=False, metavar="[SCENARIO.toml]")(
-        command
+def _with_scenario(*flags: str) -> Decorator:
+    path = click.Path(path_type=Path)
+    return stacked(
+        click.argument("scenario", type=path, required=False, metavar="[SCENARIO.toml]"),
+        *(click.option(flag, help=_OPTIONS[flag][1], **_OPTIONS[flag][0]) for flag in flags),
     )
+
+
+source_options = _with_scenario(*_OPTIONS)
+# Only those that say what runs where.
+workload_options = _with_scenario("--cluster", "--workers", "--slots", "--trace", "--locations")
 
 
 def load(target: tuple[str, ...], **options: Any) -> Source:
     """Read the files, and tell the user what was skipped or assumed."""
     # Nothing here multiplies matrices, and the threads that NumPy would start only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Modules and traces are many objects that last, which the collector would only visit in vain.
-    gc.disable()
-    try:
+    with lasting_objects():
         from neartime.report.words import printable
         from neartime.simulation.loading import load_source
 
         source = load_source(targets=target, **options)
-    finally:
-        gc.freeze()
-        gc.enable()
     for note in source.config.notes:
         click.echo(printable(note), err=True)
     return source

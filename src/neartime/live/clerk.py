@@ -130,7 +130,7 @@ class Clerk(Outlet):
     def open_job(self, job: JobRun) -> None:
         submission = self.submissions[job.id] = cast(Submission, self._opening)
         submission.job = job
-        name = self.ledger.log.job_name(job.id)
+        name = submission.name = self.ledger.log.job_name(job.id)
         self._send(messages.OpenJob(job.id, name, job.terms, job.size, job.arrived, job.outline))
 
     def submit(self, attempts: list[Task]) -> None:

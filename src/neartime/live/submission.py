@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from neartime.jobs.records import BLOCKED, READY, JobRun, StageRun
 from neartime.live.owner import Owner
-from neartime.model.reasons import Reason
+from neartime.model.reasons import Reason, awaiting
 from neartime.model.runlog import DONE, OUTCOME_NAMES, UNFINISHED
 from neartime.model.work import JobSpec
 from neartime.report.explain import JobStory, TaskStory, explain_job
@@ -19,6 +19,7 @@ class Submission:
         self.spec = spec
         self.owner = owner
         self.job: JobRun | None = None  # once the session's loop has taken it in
+        self.name = spec.name  # or from then on, the one that the log gives it
         self.ended: Future[JobRun] = Future()
         self.ended.set_running_or_notify_cancel()
         self.error: BaseException | None = None  # of its owner, or the loss of the scheduler
@@ -32,8 +33,7 @@ class Submission:
         job = self.job
         assert job is not None
         state = "running" if job.outcome == UNFINISHED else OUTCOME_NAMES[job.outcome]
-        name = job.name or f"j{job.id + 1}"
-        return explain_job(name, state, job.verdict, self.task_stories(job, under_way))
+        return explain_job(self.name, state, job.verdict, self.task_stories(job, under_way))
 
     def task_stories(
         self, job: JobRun, under_way: UnderWay, only: tuple[str, int] | None = None
@@ -65,9 +65,7 @@ def _why_blocked(stage: StageRun, index: int) -> Reason:
         awaited.append(f"{links.follows.name}/{index}")
     if not awaited:
         return Reason(since, "window", "It is released as earlier tasks of its stage end.")
-    names = ", ".join(awaited)
-    text = f"It depends on {names}, and is released when that has succeeded."
-    return Reason(since, "dependency", text, {"awaits": names})
+    return awaiting(since, awaited)
 
 
 def _state_name(code: int) -> str:

@@ -1,5 +1,6 @@
 """What the scheduler decided and why, as recorded at the time."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -26,3 +27,9 @@ class Verdict(Struct, frozen=True):
 
 
 NO_TARGET = Verdict(treatment="best-effort")
+
+
+def awaiting(at: float, dependencies: Iterable[str]) -> Reason:
+    names = ", ".join(dependencies)
+    text = f"It depends on {names}, and is released when that has succeeded."
+    return Reason(at, "dependency", text, {"awaits": names})

@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.random import Generator
 
 from neartime.formats.config.document import Key
-from neartime.formats.config.load import Config
+from neartime.formats.config.load import Config, declared_class
 from neartime.formats.config.scenario import Bursts, ScenarioTables, Stage, Tasks
 from neartime.formats.samples import read_samples
 from neartime.model.columns import Array
@@ -90,11 +90,11 @@ def job_model(config: Config, tables: ScenarioTables, index: int) -> JobModel:
     table = tables.workload[index]
     if table.job_class is None:
         terms = Terms(table.name or "", table.target)
-    elif table.job_class in config.classes:
-        terms = config.classes[table.job_class]
     else:
-        hint = suggest(table.job_class, config.classes)
-        raise config.error((*key, "class"), f"no [class] is named {table.job_class!r}. {hint}")
+        try:
+            terms = declared_class(table.job_class, config.classes)
+        except InputError as error:
+            raise config.error((*key, "class"), error) from None
     if not table.stage:
         return JobModel(terms, (_stage_model(config, tables, table, key, {}),), table.bursts)
 

@@ -11,11 +11,9 @@ from neartime.live.scheduler.host import Host
 from neartime.live.scheduler.records import Errand, GuestJob, Stage, Trip
 from neartime.live.scheduler.roster import Roster
 from neartime.live.worker.plugin import carry
+from neartime.model.limits import MAX_STORIES
 from neartime.model.reasons import Reason
 from neartime.model.runlog import CANCELLED, DONE, LOST, PAUSED
-
-# Past this many tasks of a stage, only those that did not succeed keep their reasons.
-MAX_STORIES: Final = 10_000
 
 _BUNDLED: Final = "Its tasks are so short that it took over the slot of the one before it."
 

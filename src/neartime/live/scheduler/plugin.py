@@ -20,11 +20,11 @@ from neartime.live.scheduler.pulse import Pulse
 from neartime.live.scheduler.roster import Roster
 from neartime.live.worker.plugin import NodePlugin
 from neartime.model.errors import InputError
-from neartime.model.targets import Terms
 from neartime.model.topology import Topology
 from neartime.policies.registry import DEFAULT_POLICY
 
 if TYPE_CHECKING:
+    from neartime.formats.config.load import Config
     from neartime.live.steering.attachment import Attachment
 
 _GREETING_SECONDS: Final = 30.0
@@ -175,24 +175,17 @@ class NeartimePlugin(SchedulerPlugin):
         self.scheduler = scheduler
         scheduler.handlers[JOIN_OP] = self._serve
 
-    async def preload(
-        self,
-        scheduler: Scheduler,
-        policy: PolicyText,
-        topology: Topology,
-        classes: dict[str, Terms],
-    ) -> None:
+    async def preload(self, scheduler: Scheduler, policy: PolicyText, config: "Config") -> None:
         from neartime.live.steering.attachment import Attachment  # most sessions never need it
 
         dask_private.check_version("the Dask scheduler")
         await self.start(scheduler)
         scheduler.add_plugin(self, name=PLUGIN_NAME)
-        steering = self.steering = Steering(scheduler, policy, topology)
+        steering = self.steering = Steering(scheduler, policy, config.topology)
         steering.preloaded = True
-        reserves = {name: terms.reserve for name, terms in classes.items() if terms.reserve}
-        steering.host.core.shares.reserves.update(reserves)
+        steering.host.core.shares.reserves.update(config.reserves)
         await steering.start()
-        Attachment(steering, classes)
+        Attachment(steering, config.classes)
 
     @property
     def _attachment(self) -> "Attachment | None":

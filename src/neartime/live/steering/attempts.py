@@ -8,7 +8,7 @@ from neartime.core.scheduler import Core
 from neartime.core.state import Task
 from neartime.live.steering.graphs import Entry
 from neartime.live.steering.sources import Route
-from neartime.model.reasons import Reason
+from neartime.model.reasons import Reason, awaiting
 from neartime.model.runlog import CANCELLED, DONE, FAILED, LOST
 from neartime.report.explain import TaskStory
 
@@ -66,9 +66,7 @@ def story_so_far(core: Core, ts: TaskState, entry: Entry, attempt: Attempt | Non
     if attempt is not None and attempt.task is not None:
         why = core.why_waiting(attempt.task)
     elif ts.waiting_on:
-        names = ", ".join(sorted({dependency.prefix.name for dependency in ts.waiting_on}))
-        text = f"It depends on {names}, and is released when that has succeeded."
-        why = Reason(core.now, "dependency", text, {"awaits": names})
+        why = awaiting(core.now, sorted({dependency.prefix.name for dependency in ts.waiting_on}))
     else:
         why = Reason(core.now, "no-worker", _NO_WORKER)
     return TaskStory(entry.stage, entry.index, "waiting", (*reasons, why))

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from neartime.core.driver import Driver
 from neartime.core.state import Job
+from neartime.formats.config.load import declared_class
 from neartime.jobs.budgets import time_steps
 from neartime.live.scheduler.host import Host
 from neartime.live.steering.graphs import UNFINISHED_STATES, Entry, GraphJob, upstream
 from neartime.live.steering.labels import Label
 from neartime.live.steering.metrics import Metrics
 from neartime.live.steering.news import Closed, Opened, Subscriber
-from neartime.model.errors import InputError, suggest
+from neartime.model.errors import InputError
 from neartime.model.runlog import CANCELLED, OUTCOME_NAMES, REFUSED
 from neartime.model.targets import BEST_EFFORT, Terms
 
@@ -125,15 +126,17 @@ class Book:
     def _make_job(self, client: str, label: Label) -> GraphJob:
         subscriber = self.subscribers.get(client)
         classes = self.classes | subscriber.classes if subscriber else self.classes
-        terms = classes.get(label.job_class, BEST_EFFORT)
+        terms, refusal = BEST_EFFORT, None
+        try:
+            terms = declared_class(label.job_class, classes) if label.job_class else terms
+        except InputError as error:
+            refusal = error
         terms = replace(terms, targets=label.targets or terms.targets, owner=client)
         core_job = Job(next(self._host.ids), label.name, terms, 0, self._host.core.now)
         # Tasks with no known client may be anyone's.
         owners = [subscriber] if client else list(self.subscribers.values())
         job = GraphJob(core_job, subscriber, all(owner.lends for owner in owners if owner))
-        if label.job_class and label.job_class not in classes:
-            hint = suggest(label.job_class, classes)
-            job.refusal = InputError(f"the cluster file has no class {label.job_class!r}. {hint}")
+        job.refusal = refusal
         return job
 
     def _add(self, job: GraphJob, tasks: list[TaskState]) -> None:

@@ -10,6 +10,7 @@ from distributed.scheduler import TaskState
 
 from neartime.core.state import Job
 from neartime.live.steering.news import Subscriber
+from neartime.model.limits import MAX_STORIES
 from neartime.model.outline import Step
 from neartime.model.reasons import NO_TARGET, Reason
 from neartime.model.runlog import CANCELLED, DONE, FAILED, OUTCOME_NAMES
@@ -17,7 +18,6 @@ from neartime.model.work import Needs
 from neartime.report.explain import JobStory, TaskStory, explain_job
 
 UNFINISHED_STATES: Final = frozenset({"waiting", "queued", "no-worker", "processing"})
-_MAX_STORIES: Final = 10_000  # past so many of a job's tasks, only failures keep their reasons
 
 
 class Entry:
@@ -71,7 +71,7 @@ class GraphJob:
         self.end = now
         if self.subscriber is None:
             return
-        if len(self._told) < (2 * _MAX_STORIES if outcome == FAILED else _MAX_STORIES):
+        if len(self._told) < (2 * MAX_STORIES if outcome == FAILED else MAX_STORIES):
             state = OUTCOME_NAMES[outcome]
             self._told.append(TaskStory(entry.stage, entry.index, state, entry.reasons, cause))
         else:
