@@ -129,7 +129,7 @@ def test_waiting_tasks_give_distinct_reasons():
     *_, for_a_slot = full.submit(3)
     assert full.core.why_waiting(for_a_slot).code == "slots-full"
 
-    full.submit(2)
+    full.submit(7)
     assert full.core.why_waiting(for_a_slot).code == "share"
 
     near = Desk(nodes(2))

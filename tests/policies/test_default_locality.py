@@ -124,3 +124,43 @@ def test_a_short_task_is_not_as_patient_as_the_long_ones_around_it():
     (row,) = of(play(nodes(2), jobs), "short")
 
     assert row.start < 1.1
+
+
+def two_racks():
+    return [Node(f"{rack}{number}", rack) for rack in "ab" for number in range(3)]
+
+
+def reads_of_one_file(count):
+    task = TaskSpec(1.0, (Input(("a0",), name="hot"),))
+    return JobSpec("scan", (StageSpec("scan", [task] * count, Needs(estimate=1.0)),))
+
+
+def test_a_file_comes_into_a_rack_once():
+    rows = play(two_racks(), [reads_of_one_file(120)], speeds=(1.0, 0.8, 0.25, 0.25))
+
+    assert Counter(row.level for row in rows) == {"remote": 1, "rack": 4, "local": 115}
+
+
+def test_a_task_says_that_it_waits_for_the_copy():
+    engine = engine_on(two_racks(), speeds=(1.0, 0.8, 0.25, 0.25))
+    engine.submit(reads_of_one_file(400))
+    engine.run_until(0.0)
+    *_, waiting = engine.core.waiting.values()
+
+    assert engine.core.why_waiting(waiting).code == "copy-coming"
+
+
+def test_a_stalled_fetch_does_not_keep_its_rack_waiting_for_ever():
+    engine = engine_on(two_racks(), speeds=(1.0, 0.8, 0.25, 0.25))
+    for number in range(3):
+        engine.slow_down(f"b{number}", 1000)
+    rows = rows_of(engine.run([reads_of_one_file(400)]))
+
+    assert sorted(row.start for row in rows if row.level == "remote")[:2] == [0, 16]
+
+
+def test_the_end_of_a_batch_stays_near_when_that_is_sooner():
+    jobs = [job("own", 12, 1.0, on=["b0", "b1", "b2"]), job("far", 18, 1.0, on=["a0"])]
+    rows = play(two_racks(), jobs, speeds=(1.0, 0.8, 0.25, 0.25))
+
+    assert makespan(rows) == 7.5 and "remote" not in {row.level for row in rows}

@@ -1,6 +1,8 @@
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from neartime.model.targets import Terms
 from neartime.model.topology import Node
@@ -55,3 +57,51 @@ def test_a_node_that_joins_is_shared_fairly_from_its_first_tasks():
     started = Counter(row.job for row in rows_of(engine.run(jobs)) if row.start < 1)
 
     assert started == {"first": 4, "second": 8}
+
+
+def ends(rows):
+    return {row.job: row.end for row in sorted(rows, key=lambda row: row.end)}
+
+
+def test_short_jobs_that_are_alike_end_one_by_one():
+    burst = [job(f"j{number}", 8, 1.0, kind="scan") for number in range(5)]
+
+    assert ends(play(nodes(2, 2), burst)) == {"j0": 2, "j1": 4, "j2": 6, "j3": 8, "j4": 10}
+
+
+def test_short_jobs_together_take_no_more_than_their_shares():
+    short = [job(f"j{number}", 24, 1.0, at=0.5, kind="scan") for number in range(3)]
+    rows = play(nodes(2, 4), [job("big", 400, 1.0, kind="scan"), *short])
+
+    assert slot_seconds(of(rows, "big"), 1, 5) == 8 / 4 * 4
+
+
+@pytest.mark.parametrize("unlike", [{"kind": "other"}, {"terms": Terms(owner="bob")}])
+def test_short_jobs_of_another_kind_or_owner_lend_no_turns(unlike):
+    second = job("second", 8, 1.0, at=0.5, **{"kind": "scan"} | unlike)
+    rows = play(nodes(2, 2), [job("first", 12, 1.0, kind="scan"), second])
+
+    assert slot_seconds(of(rows, "second"), 1, 3) == 4
+
+
+def test_a_task_says_to_which_job_it_lends_its_turns():
+    engine = engine_on(nodes(2))
+    for name in ("first", "second"):
+        engine.submit(job(name, 4, 1.0, kind="scan"))
+
+    why = engine.core.why_waiting(list(engine.core.waiting.values())[-1])
+
+    assert why.code == "like-job" and "first" in why.text
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.integers(2, 12), min_size=2, max_size=8))
+def test_lending_turns_never_lengthens_the_mean_or_the_whole(sizes):
+    def burst(kind):
+        jobs = [job(f"j{n}", size, 1.0, kind=kind or f"k{n}") for n, size in enumerate(sizes)]
+        return ends(play(nodes(2, 2), jobs))
+
+    pooled, shared = burst("scan"), burst(None)
+
+    assert sum(pooled.values()) <= sum(shared.values())
+    assert max(pooled.values()) == max(shared.values())

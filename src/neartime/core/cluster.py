@@ -32,6 +32,7 @@ class Cluster:
                 continue
             for place in worker.places:
                 place.workers.append(worker)
+                place.slots += worker.slots
             self.slots += worker.slots
             self.free += worker.free
             if worker.free > 0:

@@ -9,7 +9,7 @@ from neartime.model.topology import PerLevel
 FIRST_GUESS_SECONDS: Final = 1.0
 # Fetching is timed apart from working, so each task measures its slowdown well and the
 # configured speed can yield quickly.
-GUESS_WORTH_TASKS: Final = 2
+GUESS_WORTH_TASKS: Final = 0.5
 MEMORY_TASKS: Final = 500  # older tasks fade, so that estimates follow a changing cluster
 MAX_KINDS: Final = 10_000
 _SHORTEST_SECONDS: Final = 1e-6

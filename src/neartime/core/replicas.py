@@ -19,6 +19,7 @@ class File:
         self.copies: list[str] = []
         self.gone: set[str] = set()  # holders that readers name, but that have lost it since
         self.readers: dict[int, Task] = {}
+        self.importers: list[Task] = []  # started tasks that had to fetch it from beyond their rack
 
 
 class Replicas:
@@ -39,6 +40,27 @@ class Replicas:
             if file is not None:
                 file.readers.pop(task.id, None)
                 self._forget_if_unused(item.name, file)
+
+    def note_import(self, task: Task, under_way: bool) -> None:
+        """A task has started, or ended, outside its input's rack."""
+        name = _only_file(task)
+        if name:
+            file = self._file(name)
+            if under_way:
+                file.importers.append(task)
+            elif task in file.importers:
+                file.importers.remove(task)
+            self._forget_if_unused(name, file)
+
+    def importer_beside(self, task: Task, worker: Worker) -> Task | None:
+        """The task that is bringing this one's input to another node of the worker's rack."""
+        file = self.files.get(_only_file(task)) if self.files and worker.rack >= 0 else None
+        if file is not None:
+            for importer in file.importers:
+                there = importer.worker
+                if there is not None and there is not worker and there.rack == worker.rack:
+                    return None if there.name in file.copies else importer
+        return None
 
     def add_copy(self, name: str, worker: str) -> list[Task]:
         """Note a copy, and return the tasks that are waiting to read it."""
@@ -160,8 +182,12 @@ class Replicas:
         return file
 
     def _forget_if_unused(self, name: str, file: File) -> None:
-        if not file.readers and not file.copies:
+        if not (file.readers or file.copies or file.importers):
             del self.files[name]
+
+
+def _only_file(task: Task) -> str:
+    return task.inputs[0].name if len(task.inputs) == 1 else ""
 
 
 def _allowed_on_all(task: Task, workers: list[Worker]) -> bool:

@@ -28,7 +28,7 @@ from neartime.core.state import (
 )
 from neartime.core.stories import note, start_facts
 from neartime.core.turns import Turns
-from neartime.model.levels import REMOTE
+from neartime.model.levels import RACK, REMOTE
 from neartime.model.reasons import Fact, Reason, Verdict
 from neartime.model.runlog import CANCELLED, DONE, FAILED, LOST, PAUSED
 from neartime.model.topology import Node, PerLevel
@@ -111,7 +111,8 @@ class Core:
         worker = self.cluster.by_name.get(name)
         if worker is None:
             return
-        for task in self.replicas.add_copy(file, name):
+        readers = self.replicas.add_copy(file, name)
+        for task in readers:
             if task.state == STRANDED:
                 self._offer(task)
             elif task.state == WAITING:
@@ -121,6 +122,8 @@ class Core:
                     if home not in homes and task.state == WAITING:
                         self._policy_of(task).moved(task, home)
         self.refill(worker)
+        for mate in worker.places[0].idle.copy() if readers and worker.rack >= 0 else []:
+            self.refill(mate)
 
     def drop_copy(self, now: float, file: str, name: str) -> None:
         self.now = now
@@ -249,6 +252,8 @@ class Core:
         self._stop_waiting(task)
         task.worker = worker
         task.level = task.level_at(worker)
+        if task.level > RACK:
+            self.replicas.note_import(task, True)
         if self.explains:
             note(
                 task,
@@ -412,6 +417,8 @@ class Core:
             self.driver.record(task, outcome, self.now, self.now, fetch)
             worker.paused.remove(task)
         task.state = ENDED
+        if task.level > RACK:
+            self.replicas.note_import(task, False)
         worker.free_memory += task.memory
         self.shares.hold(task.job, -task.slots)
         if task.job.claim is not None:

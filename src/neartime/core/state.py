@@ -35,6 +35,7 @@ class Place:
         self.level = level
         self.index = index
         self.workers: list[Worker] = []
+        self.slots = 0
         self.idle: list[Worker] = []  # those with a free slot, in no order
 
 

@@ -4,10 +4,10 @@ from typing import Final
 
 from neartime.core.scheduler import Core
 from neartime.core.state import NEVER, Job, Task, Worker
-from neartime.model.levels import LOCAL
-from neartime.policies.default.fairness import over_share
+from neartime.model.levels import LOCAL, RACK
+from neartime.policies.default.fairness import is_short, over_share, takes_turn_of
 from neartime.policies.default.holds import Holds
-from neartime.policies.default.patience import opening_time
+from neartime.policies.default.patience import import_awaited_until, opening_time
 from neartime.policies.default.pausing import eviction_on
 from neartime.policies.default.queues import LaneQueues, Spot, Ticket
 from neartime.policies.default.urgency import go_by_urgency, urgency
@@ -36,6 +36,7 @@ class Chooser:
         self._best: Ticket | None = None
         self._best_score = 0.0
         self._best_slowdown = 1.0
+        self._short: list[Ticket] = []  # those compared that are of short jobs
         self._looks_again = [0.0] * len(core.cluster.workers)  # when each worker is to be woken
 
     def may_start(self, task: Task, worker: Worker) -> bool:
@@ -56,6 +57,8 @@ class Chooser:
             return now
         shadows = ticket.group.queues.shadows
         opens = opening_time(self.core, ticket, level, shadows.duty(worker))
+        if level > RACK:
+            opens = max(opens, import_awaited_until(self.core, ticket.task, worker))
         if opens <= now + _SOON * shadows.unit:
             return now
         ticket.opens_at = opens
@@ -67,6 +70,24 @@ class Chooser:
         for place in worker.places:
             self._compare(queues.places[place.index], worker)
         best, self._best = self._best, None
+        if self._short:
+            best = self._first_of_its_like(best, worker) if best is not None else None
+            self._short.clear()
+        return best
+
+    def _first_of_its_like(self, chosen: Ticket, worker: Worker) -> Ticket:
+        """Short jobs that are alike pool their turns, so that they end one by one, not all last."""
+        best = chosen
+        for ticket in self._short if chosen in self._short else []:
+            task = ticket.task
+            if (
+                takes_turn_of(task, best.task)
+                and task.slowdown_at(worker) <= best.task.slowdown_at(worker)
+                and self.worth_it_at(ticket, worker, task.level_at(worker)) <= self.core.now
+            ):
+                best = ticket
+        if best is not chosen:
+            chosen.task.job.served_at = self.core.now
         return best
 
     def _compare(self, spot: Spot, worker: Worker) -> None:
@@ -80,6 +101,8 @@ class Chooser:
                 spot.drop_empty_line(position)
             elif self._has_room(ticket.task, worker):
                 tried += 1
+                if is_short(ticket.task.job, self.core.cluster.slots):
+                    self._short.append(ticket)
                 self._consider(ticket, worker, spot.level)
             position -= 1
         if position >= 0:

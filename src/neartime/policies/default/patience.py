@@ -9,7 +9,7 @@ import math
 from typing import Final
 
 from neartime.core.scheduler import Core
-from neartime.core.state import NEVER, Task
+from neartime.core.state import NEVER, RUNNING, Task, Worker
 from neartime.model.levels import RACK
 from neartime.policies.default.queues import Ticket
 
@@ -20,6 +20,8 @@ _BUSY_WORKER_COST: Final = 0.125
 _FOLLOWERS_WEIGHT: Final = 0.4
 _SHORT_QUEUE: Final = 2.0  # times the time lost to distance
 _HASTE: Final = 0.6
+_LULL: Final = 3.0  # with no arrival, after which the waiting tasks count as a batch
+_OVERDUE: Final = 4.0  # times the expected run of a task that is fetching
 # An unknown kind is taken to last at least its age so far over this, so cheap levels still open.
 _DOUBT: Final = 4.0
 
@@ -37,7 +39,7 @@ def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
     burden = 1.0 + _FOLLOWERS_WEIGHT * ticket.duty / (1.0 - ticket.duty + 2.0 / crowd)
 
     since, wait = task.arrived, cost
-    if max(queues.shadows.lowest_backlog(ticket.homes), queues.ahead(ticket) * burden) < lost:
+    if _is_in_no_hurry(core, ticket, level, lost, burden):
         # The homes will get to it sooner, unless they have stalled.
         since = max(since, queues.last_start(ticket))
     elif max(ticket.backlog, ticket.ahead * burden) >= _SHORT_QUEUE * lost:
@@ -49,6 +51,27 @@ def opening_time(core: Core, ticket: Ticket, level: int, duty: float) -> float:
         if spare > 0.0:
             return min(opens, task.arrived + spare / 2.0)
     return opens
+
+
+def import_awaited_until(core: Core, task: Task, worker: Worker) -> float:
+    """A file comes into a rack once: a second fetch would only share the link with the first."""
+    importer = core.replicas.importer_beside(task, worker)
+    if importer is None or importer.state != RUNNING:
+        return 0.0
+    expected = importer.estimate() * importer.kind.slowdowns[importer.level]
+    return importer.since + _OVERDUE * expected
+
+
+def _is_in_no_hurry(core: Core, ticket: Ticket, level: int, lost: float, burden: float) -> bool:
+    """Whether nearer workers will get to the task before a farther one could end it."""
+    queues = ticket.group.queues
+    ahead = queues.ahead(ticket)
+    if core.now - queues.arrived_at < _LULL * queues.shadows.unit:
+        return max(queues.shadows.lowest_backlog(ticket.homes), ahead * burden) < lost
+    # Nothing is coming in behind it, so all that counts is what waits now.
+    if level > RACK:
+        ahead = min(ahead, queues.ahead_in_racks(ticket) * _slowdown_from_home(ticket.task, RACK))
+    return ahead < lost + 0.5  # the task running there is half done
 
 
 def _cost_to_others(core: Core, ticket: Ticket, slowdown: float, duty: float) -> float:

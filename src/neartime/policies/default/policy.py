@@ -60,6 +60,7 @@ class Neartime(Policy):
 
     def arrived(self, task: Task) -> None:
         queues = self._queues(task.job.lane)
+        queues.arrived_at = self.core.now
         shadows = queues.shadows
         shadows.observe(task)
         shadows.drain(self.core.now)

@@ -114,6 +114,8 @@ class LaneQueues:
         self.shadows = Shadows(cluster, now)
         self.waiting = 0
         self.served_at = now  # or since when it has had tasks waiting, if that is later
+        self.arrived_at = now  # of its latest task
+        self._cluster = cluster
         self.credit = 0.0  # slot-seconds that it is owed by more urgent lanes
         self.workers = [Spot(worker.index, LOCAL) for worker in cluster.workers]
         self.places = [Spot(-1 - place.index, place.level) for place in cluster.places]
@@ -168,6 +170,14 @@ class LaneQueues:
         least = NEVER
         for home in ticket.homes:
             least = min(least, self.workers[home.index].crowd / home.slots)
+        return least
+
+    def ahead_in_racks(self, ticket: Ticket) -> float:
+        least = NEVER
+        for home in ticket.homes:
+            if home.rack >= 0:
+                slots = self._cluster.places[home.rack].slots
+                least = min(least, self.places[home.rack].crowd / slots)
         return least
 
     def last_start(self, ticket: Ticket) -> float:
