@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 from urllib.request import urlopen
@@ -9,6 +10,7 @@ from distributed import Client, wait
 
 import neartime
 from tests.support import turnstile
+from tests.support.dask_cluster import DaskCluster
 from tests.support.running import runs_table, until
 from tests.support.turnstile import hold, names, step
 
@@ -226,3 +228,19 @@ def test_metrics_appear_on_dasks_endpoint_while_attached(start):
     assert 'neartime_tasks_total{level="local",outcome="done"} 3.0' in page
     assert 'neartime_late_jobs_total{class="0.001ms",target="0.001ms"} 1.0' in page
     assert "neartime" not in urlopen(url).read().decode()
+
+
+def test_urgent_work_takes_no_thread_beside_a_call_that_holds_the_gil(tmp_path):
+    def hog(_):
+        ctypes.PyDLL(None).sleep(3)
+
+    with DaskCluster(tmp_path) as cluster, Client(cluster.address) as client:
+        cluster.add_workers("a")
+        with neartime.attach(client) as steering:
+            bulk = client.map(hog, range(9))
+            wait(bulk, return_when="FIRST_COMPLETED")
+            with neartime.target("60s", name="lookup"):
+                assert client.submit(abs, -1).result() == 1
+            assert codes(steering.explain("lookup")) == {"freed"}
+            assert sum(future.done() for future in bulk) < 9
+            cluster.workers["a"].kill()

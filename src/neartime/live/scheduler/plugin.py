@@ -44,7 +44,7 @@ class Steering:
         self.roster = Roster(scheduler, self.host, topology)
         # Under another policy, a bundle of local tasks would be a placement that it never chose.
         self.courier = Courier(self.host, self.roster, policy.text == DEFAULT_POLICY)
-        self.pulse = Pulse(scheduler, self.remove_worker)
+        self.pulse = Pulse(scheduler, self.remove_worker, self._fell_quiet)
         self.desks: set[Desk] = set()
         self.attachment: Attachment | None = None  # while Dask's own graphs are steered too
         self.preloaded = False  # it stays when the last session leaves
@@ -112,6 +112,10 @@ class Steering:
         self._announce_members(without=address)
         with self.host.event():
             self.roster.remove(address)
+
+    def _fell_quiet(self, address: str, seconds: float) -> None:
+        if self.attachment is not None:
+            self.attachment.driver.fell_quiet(self.scheduler.workers[address], seconds)
 
     def _break_down(self, why: str) -> None:
         self.preloaded = False

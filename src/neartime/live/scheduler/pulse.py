@@ -23,6 +23,7 @@ SILENCE_SETTING: Final = "neartime.silence"  # in the scheduler's Dask configura
 SILENCE_SECONDS: Final = 10.0
 
 _LOOK_SECONDS: Final = 0.5
+_BEATS_TO_BE_QUIET: Final = 2
 _FEWEST_MISSED_BEATS: Final = 4  # a large cluster's workers are told to beat less often
 
 
@@ -39,7 +40,14 @@ class _Quiet:
 
 
 class Pulse:
-    def __init__(self, scheduler: Scheduler, leave_out: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        leave_out: Callable[[str], None],
+        fell_quiet: Callable[[str, float], None],
+    ) -> None:
+        """Both get a worker's address. `fell_quiet` comes first, with the seconds so far."""
+        self._fell_quiet = fell_quiet
         self._scheduler = scheduler
         self._leave_out = leave_out
         self._silence = parse_duration(dask.config.get(SILENCE_SETTING, SILENCE_SECONDS))
@@ -108,6 +116,8 @@ class Pulse:
                 self._take_back(address)
             return
         quiet.seconds += _LOOK_SECONDS
+        if quiet.seconds >= _BEATS_TO_BE_QUIET * interval:
+            self._fell_quiet(address, quiet.seconds)
         quiet.is_silence = quiet.seconds >= max(self._silence, _FEWEST_MISSED_BEATS * interval)
         quiet.is_excused = quiet.is_excused or dask_private.has_own_tasks(self._scheduler, address)
         if quiet.is_silence and not quiet.is_excused and address not in self._left_out:

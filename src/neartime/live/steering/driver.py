@@ -19,6 +19,7 @@ from neartime.live.scheduler.roster import Roster
 from neartime.live.steering.attempts import Attempt, story_so_far
 from neartime.live.steering.book import Book
 from neartime.live.steering.graphs import UNFINISHED_STATES
+from neartime.live.steering.hogs import Hogs
 from neartime.live.steering.metrics import Metrics
 from neartime.live.steering.news import Ran
 from neartime.live.steering.overlap import Overlap
@@ -42,6 +43,7 @@ class GraphDriver(Driver):
         self.sources = Sources(host, roster, self.note)
         self._seats = Seats(host, roster, self)
         self._overlap = Overlap(host.core)
+        self._hogs = Hogs(self._seats, self.note)
         self.gate = dask_private.Gate(roster.scheduler, self)
         self._attempts: dict[TaskState, Attempt] = {}
         self._by_id: dict[int, Attempt] = {}  # those that the core has
@@ -63,6 +65,7 @@ class GraphDriver(Driver):
     def close(self) -> None:
         """Hand every task back to Dask."""
         self.catch_up()
+        self._hogs.close()
         for attempt in self._attempts.values():
             self._leave_slot(attempt, self._host.now())
         self._attempts.clear()
@@ -122,6 +125,11 @@ class GraphDriver(Driver):
 
     def copied(self, ts: TaskState, worker: WorkerState, held: bool) -> None:
         self.sources.copied(ts, worker, held)
+
+    def fell_quiet(self, worker: WorkerState, seconds: float) -> None:
+        for attempt in filter(None, map(self._attempts.get, worker.processing)):
+            if attempt.task is not None and attempt.started <= self._host.now() - seconds:
+                self._hogs.blame(attempt.task)
 
     def promote(self, tasks: list[TaskState]) -> None:
         """These have moved to a more urgent job."""
@@ -220,6 +228,8 @@ class GraphDriver(Driver):
 
     def _finish(self, attempt: Attempt, task: Task) -> None:
         core, outcome = self._core, attempt.outcome
+        if attempt.worker is not None:
+            self._hogs.leaving(attempt, task, core.now)
         if outcome == DONE and task.job.claim is None:
             # Its time on the slot may have been cut short, or begun behind another task.
             core.estimates.learn(task.kind, task.level, core.now - attempt.started, attempt.fetch)
@@ -232,6 +242,7 @@ class GraphDriver(Driver):
             return
         worker = self._roster.scheduler.workers[member.address]
         self._place(attempt, worker)
+        self._hogs.sent(task)
         self._overlap.sent(attempt, task, cast(Worker, task.worker))
         # First even on a free slot, since a cancelled task keeps its thread until it returns.
         self.gate.send(attempt.ts, worker, attempt.route.nearest, first=task.job.limit < NEVER)
