@@ -2,20 +2,31 @@
 
 import subprocess
 import sys
-from pathlib import Path
+import time
+
+SIMULATED = [
+    "three_classes", "overload", "traces", "published_claims", "locality", "random_clusters",
+]  # fmt: skip
+TIMED = [
+    "tiny_tasks", "simulator", "node", "attach", "across_hosts", "urgent", "service", "planning",
+    "reports", "readers", "faults", "service_kills",
+]  # fmt: skip
 
 
-def benchmarks():
-    """A module is a benchmark if it publishes a page."""
-    for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
-        if "from benchmarks.pages import" in path.read_text(encoding="utf-8"):
-            yield path.stem
+def start(name):
+    return subprocess.Popen([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]])
 
 
-failed = [
-    name
-    for name in benchmarks()
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]]).returncode
-]
-if failed:
+def run(name):
+    began = time.monotonic()
+    code = start(name).wait()
+    print(f"{name} took {time.monotonic() - began:.0f} s", flush=True)
+    return code
+
+
+# Neither the soak nor a simulation measures real time, so they can share the machine.
+soak = start("soak")
+codes = {name: run(name) for name in SIMULATED} | {"soak": soak.wait()}
+codes |= {name: run(name) for name in TIMED}
+if failed := [name for name, code in codes.items() if code]:
     sys.exit(f"These did not finish: {', '.join(failed)}")

@@ -21,12 +21,13 @@ from distributed import Client, get_worker, wait
 from distributed.utils import sync
 
 import neartime
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 from neartime.model.levels import LEVEL_NAMES
 from tests.support.testbed import HEAD, Bed, obstacle
 
 RACKS = {"r1": ["n1", "n2", "n3"], "r2": ["n4", "n5", "n6"]}
 FILES, FILE_BYTES, WORK_SECONDS = 30, 2_000_000, 0.2
+SEED = 0
 RACK_RATE, UPLINK_RATE = 25e6, 3.2e6
 # Jobs, tasks in each, and jobs per second; with no rate they all arrive at once.
 WORKLOADS = {"batch": (1, 120, None), "burst": (12, 10, None), "stream": (50, 3, 5.0)}
@@ -201,10 +202,15 @@ def predict(bed, learned):
     return job_times("simulate", "--trace", bed.folder / "trace.jsonl", "--cluster", cluster)
 
 
-def compare(bed, workload, jobs, idle):
+def measure(bed, workload, jobs, idle):
     """Its rows of the three tables."""
     results = {name: trial(bed, way, jobs) for way, name in WAYS.items()}
     ours = results["`neartime run`"] = trial(bed, "neartime", jobs)
+    hinted = min(results[WAYS[way]]["mean"] for way in ("strict", "loose"))
+    case = f"a {workload} over slow links"
+    compare("run", case, "Dask's best `workers=` hints", hinted / ours["mean"])
+    futures, attached = (results[WAYS[way]]["mean"] for way in ("futures", "attached"))
+    compare("attach", case, "plain Dask with futures", futures / attached)
     times = [
         [workload, name, f"{each['mean']:.2f}", f"{each['p99']:.2f}",
          f"{each['mean'] / ours['mean']:.2f}×", f"{each['across'] / 1e6:.0f}"]
@@ -233,13 +239,13 @@ def compare(bed, workload, jobs, idle):
 def main():
     if why := obstacle():
         sys.exit(why)
-    dice, tables = random.Random(0), ([], [], [])
+    dice, tables = random.Random(SEED), ([], [], [])
     with tempfile.TemporaryDirectory() as folder, Bed(folder, RACKS, RACK_RATE, UPLINK_RATE) as bed:
         holders = lay_out(bed, dice)
         workloads = {name: draw_jobs(dice, holders, *shape) for name, shape in WORKLOADS.items()}
         idle = trial(bed, "idle", workloads["batch"])
         for workload, jobs in workloads.items():
-            for rows, new in zip(tables, compare(bed, workload, jobs, idle), strict=True):
+            for rows, new in zip(tables, measure(bed, workload, jobs, idle), strict=True):
                 rows += new
     times, speeds, predictions = tables
     (_, tasks, _), (burst_jobs, burst_tasks, _), (stream_jobs, stream_tasks, rate) = (
@@ -266,8 +272,6 @@ task and keeps copies on disk. The kernel counted the bytes, which include Dask'
             ["Arrivals", "Way", "Mean job, s", "p99, s", "To `neartime run`", "MB out of racks"],
             times,
         ),
-        """Dask serves jobs in their order of arrival, and Neartime shares the slots among them.
-In the burst of equal jobs that makes all end late together, which raises the mean.""",
         """## Learned speeds
 
 How many times longer a task takes at each level. The cluster file gave no speeds. "In the run" is

@@ -12,10 +12,10 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 import neartime
 from benchmarks import dask_programs
 from benchmarks.busywork import increment, spin
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 
 TASK_SECONDS = 0.05
-REPEATS = 3
+REPEATS = 5
 BULK_SECONDS = 3.0
 SMALL_JOBS = 5
 TINY_TASKS = 3_000
@@ -61,12 +61,17 @@ def tiny_tasks(client, seconds):
     return client.gather(client.map(increment, range(TINY_TASKS)))
 
 
+OVERVIEWED = (dask_programs.array_overlap, dask_programs.frame_shuffle, tiny_tasks)
+
+
 def cost_row(client, program):
     runs = [[measure(client, program, each) for each in (False, True)] for _ in range(REPEATS)]
     assert all(plain[0] == attached[0] for plain, attached in runs), program.__name__
     row = [program.__name__.replace("_", " ")]
     for column, unit in ((1, 1), (2, 1e6)):
         plain, ours = (statistics.median(run[side][column] for run in runs) for side in (0, 1))
+        if column == 1 and program in OVERVIEWED:
+            compare("attach", f"{row[0]}, no target", "plain Dask", plain / ours)
         row += [f"{plain / unit:.3g}", f"{ours / unit:.3g}", f"{ours / plain:.2f}×"]
     print(*row, flush=True)
     return row
@@ -123,7 +128,9 @@ def gain_row(client, name, start_bulk):
     plain, ours = (small_job_seconds(client, start_bulk, each) for each in (False, True))
     row = [name, *(f"{of(times):.3f}" for times in (plain, ours) for of in (statistics.mean, max))]
     print(*row, flush=True)
-    return [*row, f"{statistics.mean(plain) / statistics.mean(ours):.1f}×"]
+    gain = statistics.mean(plain) / statistics.mean(ours)
+    compare("attach", f"behind {name[0].lower()}{name[1:]}", "Dask's priorities", gain)
+    return [*row, f"{gain:.1f}×"]
 
 
 def main():
@@ -154,8 +161,8 @@ and their sum, timed at the client, {SMALL_JOBS} times. Plain Dask gives it `pri
 `worker-saturation` 1.0. Attached, it runs under `target("p99 < 2s")`.""",
         table(["Behind", "Dask mean, s", "Worst", "Attached mean, s", "Worst", "Sooner by"], gains),
         """A borrowed thread needs the GIL. Python code hands it over every 5 ms, but one long
-call that holds it stops the whole worker. Run such work through `Cluster.map`, whose tasks are
-processes and can be paused.""",
+call that holds it stops the whole worker, so urgent work then waits for a slot, as it does in plain
+Dask. Run such work through `Cluster.map`, whose tasks are processes and can be paused.""",
     )
 
 

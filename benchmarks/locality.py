@@ -1,6 +1,7 @@
 """The default policy beside the published ones, on three named workloads."""
 
 import math
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.pages import publish, table
 from benchmarks.rivals import DELAYS, cluster_tables, mean_times
@@ -31,6 +32,8 @@ def row(name, racks, per_rack, tasks):
 
 def main():
     header = ["Data", "Workers", "`neartime`", *(f"`{name}`" for name in RIVALS), "Best `delay`"]
+    with ProcessPoolExecutor() as pool:
+        rows = [pool.submit(row, name, *size) for size in SIZES for name in DATA]
     publish(
         __file__,
         "Completion time near capacity",
@@ -39,7 +42,7 @@ def main():
         " replicas, and one-task jobs of exponential length arrive at random. Every policy gets"
         f" the same jobs, over two seeds. `delay` is the best of {len(DELAYS)} settings, chosen"
         " afterwards.",
-        table(header, [row(name, *size) for size in SIZES for name in DATA]),
+        table(header, [each.result() for each in rows]),
     )
 
 

@@ -6,9 +6,18 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from benchmarks import overview
 from neartime.cli.main import version
 
-PAGES = Path(__file__).parent.parent / "docs" / "benchmarks"
+PAGES = overview.DOCS / "benchmarks"
+
+_ratios = []
+
+
+def compare(interface: str, case: str, peer: str, ratio: float) -> float:
+    """Note the peer's time over Neartime's for the overview, and return it."""
+    _ratios.append({"interface": interface, "case": case, "peer": peer, "ratio": round(ratio, 4)})
+    return ratio
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -26,4 +35,23 @@ def publish(module_file: str, title: str, *sections: str) -> None:
     page = "\n\n".join([f"# {title}", *(section.strip() for section in sections), origin]) + "\n"
     print(page)
     if "--publish" in sys.argv:
-        (PAGES / f"{name.replace('_', '-')}.md").write_text(page, encoding="utf-8")
+        file = f"{name.replace('_', '-')}.md"
+        (PAGES / file).write_text(page, encoding="utf-8")
+        if _ratios:
+            _write_overview(overview.record(file, _ratios))
+
+
+def _write_overview(ratios: list[dict]) -> None:
+    overview.plot(ratios)
+    rows = [
+        (r["interface"], f"[{r['case']}]({r['page']})", r["peer"], overview.shown(r["ratio"]))
+        for r in ratios
+    ]
+    sections = [
+        "# Beside the peers",
+        "The peer's time over Neartime's, so above 1 Neartime is faster. Each case links to its"
+        " method and its times. Publishing any of those pages rewrites this one.",
+        "![The ratios of the table, as bars on a logarithmic scale](../images/benchmarks.svg)",
+        table(("Interface", "Case", "Peer", "Ratio"), rows),
+    ]
+    (PAGES / "overview.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")

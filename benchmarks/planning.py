@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 from neartime import plan_budget
 from neartime.formats.samples import read_samples
 from neartime.model.topology import Node, Topology
@@ -24,6 +24,7 @@ LATENCY = SHARED / "traces" / "latency"
 TRACES = {"masstree_first20000.txt": "1", "moses_0413_lats.txt": "2", "tailbench_lats.txt": "2"}
 FAN_OUTS = (1, 10, 100, 1000)
 SPLITS = 20
+HIGHS = "one call of HiGHS"
 
 # Name -> the share of workers that hold data, the replicas, and the exponent of popularity.
 LAYOUTS = {
@@ -58,13 +59,24 @@ def capacity_section():
         whole, whole_seconds = timed(solve, network, types_at_once=20_000)
         below = abs(1 - whole.utilisation / in_parts.utilisation)
         smaller = [f"{part_seconds:.1f}s", f"{whole_seconds:.1f}s", f"{below:.3%}"]
+        case = f"capacity, 1,000 workers, {name[0].lower()}{name[1:]}"
+        compare("plan", case, HIGHS, whole_seconds / part_seconds)
         rows.append([name, f"{seconds:.1f}s", f"{plan.capacity:,.0f}", lifted, *smaller])
+    small = Network(*layout("Uniform", 40, 400))
+    ours, theirs = (
+        min(timed(solve, small, **options)[1] for _ in range(5))
+        for options in ({}, {"types_at_once": 20_000})
+    )
+    compare("plan", "capacity, 40 workers", HIGHS, theirs / ours)
     header = ["Data", "Whole plan", "Capacity", "With 20 copies"]
     return (
         "## Capacity\n\nThe first three columns are for 5,000 workers in racks of 20 and 100,000"
         " task types, and include the advice and its second solve. The last three compare our"
         " solving in parts with one call of HiGHS on the same pooled program, at a fifth of that"
-        " size.\n\n" + table([*header, "In parts", "One call", "Difference"], rows)
+        " size.\n\n"
+        + table([*header, "In parts", "One call", "Difference"], rows)
+        + f"\n\nA small program is one call anyway. For 40 workers and 400 types it takes"
+        f" {ours * 1e3:.0f} ms, against {theirs * 1e3:.0f} ms."
     )
 
 

@@ -1,6 +1,8 @@
 """The default policy beside the best rival, on random scenarios. It takes several minutes."""
 
 import math
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from random import Random
 from statistics import geometric_mean
 
@@ -74,14 +76,15 @@ def figures(name, ratios):
 
 def main():
     scenarios = [random_scenario(seed) for seed in SEEDS]
-    ratios = {load: [ratio_to_best(scenario, load) for scenario in scenarios] for load in LOADS}
+    guesses = {"Right": 1.0, "Twice too fast": 2.0, "Twice too slow": 0.5}
+    with ProcessPoolExecutor() as pool:
+        ratios = {load: list(pool.map(ratio_to_best, scenarios, repeat(load))) for load in LOADS}
+        stable = [
+            [name, f"{sum(pool.map(is_stable, scenarios, repeat(factor)))} of {len(scenarios)}"]
+            for name, factor in guesses.items()
+        ]
     rows = [figures(load, ratios[load]) for load in LOADS]
     rows.append(figures("**All**", [ratio for load in LOADS for ratio in ratios[load]]))
-    guesses = {"Right": 1.0, "Twice too fast": 2.0, "Twice too slow": 0.5}
-    stable = [
-        [name, f"{sum(is_stable(scenario, factor) for scenario in scenarios)} of {len(scenarios)}"]
-        for name, factor in guesses.items()
-    ]
     publish(
         __file__,
         "Random clusters",

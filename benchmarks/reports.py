@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 from neartime.formats.runs_table import HEADER, write_runs
 from neartime.model.columns import CHUNK_ROWS, JOB_ROW, STRETCH_ROW
 from neartime.model.levels import LEVEL_NAMES
@@ -105,6 +105,12 @@ def arrow_runs(path, log):
     csv.write_csv(pa.Table.from_pandas(pandas_table(log), preserve_index=False), path)
 
 
+PEERS = {
+    "Summary": "pandas: only means, percentiles and locality",
+    "Runs table": "pyarrow `write_csv`",
+}
+
+
 def timings(size, folder):
     log, runs, page = make_log(size), folder / "runs.csv", folder / "report.html"
     summary = summarize(log, nodes=NODES)
@@ -116,6 +122,8 @@ def timings(size, folder):
         "pyarrow `write_csv`": best_time(arrow_runs, runs, log),
         "Report, from the summary": best_time(write_page, page, [summary]),
     }
+    for ours, peer in PEERS.items():
+        compare("reports", f"{ours.lower()}, {size:,} tasks", peer, seconds[peer] / seconds[ours])
     cells = {name: format_duration(value) for name, value in seconds.items()}
     return cells | {"Size of the report": format_size(page.stat().st_size)}
 

@@ -16,7 +16,8 @@ import httpx
 import psutil
 
 import neartime
-from benchmarks.pages import publish, table
+from benchmarks import hyperqueue_peer
+from benchmarks.pages import compare, publish, table
 from neartime.store.database import Database
 from neartime.store.folder import StateFolder
 from tests.support.service import Served
@@ -25,6 +26,17 @@ CLIENTS = 20
 LOAD_SECONDS = 20
 IDLE_SECONDS = 20
 STORED = (1_000, 100_000)
+SEPARATE_JOBS = (10, 2_000)
+HYPERQUEUE = f"""
+for count in (1, *{SEPARATE_JOBS}):
+    began = time.perf_counter()
+    for _ in range(count):
+        job = Job()
+        job.program(["echo"], stdout=ends, stderr=None)
+        client.submit(job)
+    reader.read(count)
+    print("seconds", time.perf_counter() - began)
+"""
 
 
 def median_seconds(action: Callable[[], object], times: int) -> float:
@@ -90,6 +102,34 @@ def under_load(folder: Path) -> list[list[str]]:
     ]
 
 
+def separate_jobs(served: Served, count: int) -> None:
+    jobs = [served.client.submit(["echo"], folder=served.folder) for _ in range(count)]
+    for job in jobs:
+        assert served.client.wait(job).state == "done"
+
+
+def beside_hyperqueue(folder: Path) -> list[str]:
+    if not hyperqueue_peer.can_run():
+        return []
+    with Served(folder) as served:
+        separate_jobs(served, 1)
+        ours = [median_seconds(partial(separate_jobs, served, n), 1) for n in SEPARATE_JOBS]
+    lines = subprocess.check_output(hyperqueue_peer.command(HYPERQUEUE), text=True).splitlines()
+    _, *theirs = (float(line.split()[1]) for line in lines if line.startswith("seconds"))
+    rows = [
+        [f"{count:,}", f"{own:.3f} s", f"{peer:.3f} s",
+         f"{compare('serve', f'{count:,} jobs', 'HyperQueue', peer / own):.2f}×"]
+        for count, own, peer in zip(SEPARATE_JOBS, ours, theirs, strict=True)
+    ]  # fmt: skip
+    return [
+        "## Beside HyperQueue",
+        "One Python client submits `echo` as so many separate jobs to a running server, and then"
+        " waits for them. Neartime syncs each job to the disk before it answers, and keeps its"
+        " output. HyperQueue runs with no journal, and keeps no output.",
+        table(["Jobs", "Neartime", "HyperQueue", "HyperQueue ÷ Neartime"], rows),
+    ]
+
+
 def fill(served: Served, jobs: int) -> None:
     """Run a job with a target and one without, and copy their records."""
     with served:
@@ -145,6 +185,8 @@ def with_stored(folder: Path) -> dict[str, list[float]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         load, stored = under_load(Path(folder)), with_stored(Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        peer = beside_hyperqueue(Path(folder))
     publish(
         __file__,
         "The service",
@@ -152,6 +194,7 @@ def main() -> None:
         " acknowledgement, which comes after the disk has the job. The clients are threads of one"
         " Python process on the same machine, and the jobs run meanwhile. Times are medians.",
         table(["Measure", "Result"], load),
+        *peer,
         "## A large store",
         "The stored jobs are copies of two that ran, one of them with a target.",
         table(

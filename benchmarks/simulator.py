@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import simpy_model
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 from neartime.simulation.loading import load_source
 from neartime.simulation.source import Pace
 
 WORKERS = 500
 LOAD = 0.8
 TASKS = 150_000
-TRACE_JOBS = 400_000
+TRACE_JOBS = (4_000, 400_000)
 MANY_TASKS = 10_000_000
 
 
@@ -73,6 +73,8 @@ def generated() -> str:
         f"`{name}`": our_rate(name) for name in ("neartime", "balanced-pandas", "locality-only")
     }
     ours["`neartime`, jobs of 20 tasks"] = our_rate("neartime", fan_out=20)
+    for rule, rate in theirs.items():
+        compare("simulate", f"{TASKS:,} tasks", f"SimPy, {rule}", ours["`neartime`"] / rate)
     return against_simpy(ours, theirs, "Tasks/s")
 
 
@@ -84,20 +86,23 @@ def by_size() -> str:
     return table(["Workers", "µs per task", "Against 100"], rows)
 
 
-def replayed(folder: Path, cluster: Path) -> str:
+def replayed(folder: Path, cluster: Path, jobs: int) -> str:
     trace = folder / "trace.jsonl"
     with trace.open("w", encoding="utf-8") as file:
-        for n, (at, work, holders) in enumerate(
-            simpy_model.random_tasks(WORKERS, LOAD, TRACE_JOBS)
-        ):
+        for n, (at, work, holders) in enumerate(simpy_model.random_tasks(WORKERS, LOAD, jobs)):
             task = {"work": round(work, 6), "on": [f"w{holder + 1}" for holder in holders]}
             print(json.dumps({"job": f"j{n}", "at": round(at, 6), "tasks": [task]}), file=file)
+
+    def rate(*arguments: object) -> float:
+        return jobs / min(command(*arguments)[0] for _ in range(2))
+
     theirs = {
-        rule: TRACE_JOBS / command("benchmarks.simpy_model", rule, WORKERS, trace)[0]
-        for rule in simpy_model.RULES
+        rule: rate("benchmarks.simpy_model", rule, WORKERS, trace) for rule in simpy_model.RULES
     }
-    seconds, _ = command("neartime", "simulate", "--cluster", cluster, "--trace", trace, "--json")
-    return against_simpy({"`neartime`": TRACE_JOBS / seconds}, theirs, "Jobs/s")
+    ours = rate("neartime", "simulate", "--cluster", cluster, "--trace", trace, "--json")
+    for rule, peer in theirs.items():
+        compare("simulate", f"a trace of {jobs:,} jobs", f"SimPy, {rule}", ours / peer)
+    return against_simpy({"`neartime`": ours}, theirs, f"Jobs/s, of {jobs:,}")
 
 
 def long_run(folder: Path, cluster: Path) -> str:
@@ -131,11 +136,12 @@ def main() -> None:
             " The capacity program, which `simulate` solves once for all its runs, is not.",
             generated(),
             "## Cluster size",
-            f"The default policy on {2 * TASKS:,} tasks.",
+            f"The default policy on {2 * TASKS:,} tasks. The growth is spread over every step that"
+            " touches a worker or a running task, which no longer fit in the processor's cache.",
             by_size(),
             "## A trace, end to end",
-            f"{TRACE_JOBS:,} one-task jobs, from starting Python to the printed summary.",
-            replayed(folder, cluster),
+            "One-task jobs, from starting Python to the printed summary; the better of two runs.",
+            *(replayed(folder, cluster, jobs) for jobs in TRACE_JOBS),
             "## Memory",
             long_run(folder, cluster),
         )

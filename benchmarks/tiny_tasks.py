@@ -1,6 +1,5 @@
 """Short commands and tiny functions, beside other ways of running them."""
 
-import importlib.util
 import logging
 import multiprocessing
 import os
@@ -12,28 +11,24 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from benchmarks import hyperqueue_peer
 from benchmarks.busywork import increment
-from benchmarks.pages import publish, table
+from benchmarks.pages import compare, publish, table
 from neartime.model.units import format_duration, format_size
 
 SLOTS = os.cpu_count()
 ROUNDS = 3
-COMMANDS = (500, 5_000)
+COMMANDS = (500, 10_000)
 CALLS = (500, 5_000)
 RUN = [sys.executable, "-m", "neartime", "run"]
 
 HYPERQUEUE = """
-import sys, tempfile
-from hyperqueue import Job, LocalCluster
-from hyperqueue.cluster import WorkerConfig
-with tempfile.TemporaryDirectory() as folder, LocalCluster(folder, WorkerConfig()) as cluster:
-    client, job = cluster.client(), Job()
-    for line in sys.stdin:
-        job.program(["true", line.strip()], stdout=None, stderr=None)
-    client.wait_for_jobs([client.submit(job)])
+job = Job()
+tasks = [job.program(["true", line.strip()], stdout=None, stderr=None) for line in sys.stdin]
+job.program(["echo"], stdout=ends, stderr=None, deps=tasks)
+client.submit(job)
+reader.read(1)
 """
-# HyperQueue's server listens on every interface, so it gets a network that has only loopback.
-ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def command_runners():
@@ -43,9 +38,8 @@ def command_runners():
     }
     if shutil.which("parallel"):
         runners["GNU parallel"] = ["parallel", "--will-cite", f"-j{SLOTS}", "/bin/true"]
-    can_isolate = shutil.which("unshare") and subprocess.run([*ISOLATED, "true"]).returncode == 0
-    if importlib.util.find_spec("hyperqueue") and can_isolate:
-        runners["HyperQueue"] = [*ISOLATED, sys.executable, "-c", HYPERQUEUE]
+    if hyperqueue_peer.can_run():
+        runners["HyperQueue"] = hyperqueue_peer.command(HYPERQUEUE)
     return runners
 
 
@@ -111,7 +105,7 @@ def in_a_fresh_process(function, *args):
         return pool.submit(function, *args).result()
 
 
-def rates(unit, counts, seconds):
+def rates(interface, unit, counts, seconds):
     """The first entry is Neartime's."""
     ours = next(iter(seconds.values()))
     header = ["Runner"]
@@ -121,6 +115,8 @@ def rates(unit, counts, seconds):
     for row, times in zip(rows, seconds.values(), strict=True):
         for count, taken, own in zip(counts, times, ours, strict=True):
             row += [f"{count / taken:,.0f}", f"{taken / own:.2f}×"]
+            if times is not ours:
+                compare(interface, f"{count:,} {unit}", row[0], taken / own)
     return table(header, rows)
 
 
@@ -132,6 +128,7 @@ def commands():
             for name, argv in runners.items():
                 seconds[name][column] = min(seconds[name][column], time_command(argv, count))
     one = sorted(time_command([*RUN, "--", "true"], 0) for _ in range(7))[3]
+    helping = sorted(time_command([*RUN[:-1], "--help"], 0) for _ in range(7))[3]
     return f"""
 ## Short commands
 
@@ -139,9 +136,11 @@ Each runner reads lines from standard input and runs `true` on each, {SLOTS} at 
 included, and the better of two runs counts. Neartime and GNU parallel keep each command's output
 apart; `xargs` does not, and HyperQueue, run through its Python package, is told to discard it.
 
-{rates("commands", COMMANDS, seconds)}
+{rates("run", "commands", COMMANDS, seconds)}
 
-`neartime run -- true` takes {format_duration(one)} from start to exit, the median of seven runs.
+`neartime run -- true` takes {format_duration(one)} from start to exit, and `neartime --help`
+{format_duration(helping)}, each the median of seven runs.
+About half of the first is importing Dask.
 """
 
 
@@ -160,7 +159,7 @@ def functions():
 Each runner maps a function that adds one over a range, on workers that have already started, and
 collects the results. The best of {ROUNDS} runs counts.
 
-{rates("calls", CALLS, seconds)}
+{rates("Python", "calls", CALLS, seconds)}
 """
 
 

@@ -72,3 +72,5 @@ def main() -> None:
     # Collecting garbage while libraries load, and again at exit, took a third of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # NumPy's threads would only spin here. Tasks are given a setting of their own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

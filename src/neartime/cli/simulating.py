@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,8 +55,6 @@ workload_options = _with_scenario("--cluster", "--workers", "--slots", "--trace"
 
 def load(target: tuple[str, ...], **options: Any) -> Source:
     """Read the files, and tell the user what was skipped or assumed."""
-    # Nothing here multiplies matrices, and the threads that NumPy would start only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with lasting_objects():
         from neartime.report.words import printable
         from neartime.simulation.loading import load_source

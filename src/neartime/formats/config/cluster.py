@@ -41,13 +41,13 @@ class _Resources(Table):
 
 
 class _AllNodes(_Resources):
-    names: _Hosts = Field(default_factory=list)  # nodes in no rack
+    names: _Hosts = Field(default=[])  # nodes in no rack
     cache: Size | None = None
     rehearsal: bool = False
 
 
 class _OneNode(_Resources):
-    aliases: list[Text] = Field(default_factory=list)
+    aliases: list[Text] = Field(default=[])
     in_service: bool = True
 
 
@@ -65,12 +65,12 @@ class _Class(Table):
 
 
 class ClusterTables(Table):
-    racks: dict[str, _Hosts] = Field(default_factory=dict)
+    racks: dict[str, _Hosts] = Field(default={})
     nodes: _AllNodes = Field(default_factory=_AllNodes)
-    node: dict[str, _OneNode] = Field(default_factory=dict)
+    node: dict[str, _OneNode] = Field(default={})
     speed: Speeds = Field(default_factory=Speeds)
     bandwidth: _Bandwidths = Field(default_factory=_Bandwidths)
-    classes: dict[str, _Class] = Field(default_factory=dict, alias="class")
+    classes: dict[str, _Class] = Field(default={}, alias="class")
 
 
 def build_classes(tables: ClusterTables) -> dict[str, Terms]:

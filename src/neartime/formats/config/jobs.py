@@ -71,9 +71,7 @@ _NamedFiles = _Many[dict[Annotated[str, AfterValidator(_placeholder)], _Filled]]
 class _Settings(Table):
     """A job's settings are its stages' too, unless they have their own."""
 
-    env: _Many[dict[Annotated[_Argument, AfterValidator(_variable)], _Argument]] = Field(
-        default_factory=dict
-    )
+    env: _Many[dict[Annotated[_Argument, AfterValidator(_variable)], _Argument]] = Field(default={})
     slots: Slots = 1
     memory: Size = 0
     timeout: Duration = 0.0
@@ -91,8 +89,8 @@ class _Tasks(Table):
     each: _Filled | _Many[list[_Filled]] | None = None
     items: Annotated[_Many[list[_Filled]], Field(max_length=MAX_TASKS_PER_JOB)] | None = None
     count: Annotated[int, Field(ge=1, le=MAX_TASKS_PER_JOB)] | None = None
-    inputs: _NamedFiles = Field(default_factory=dict)
-    outputs: _NamedFiles = Field(default_factory=dict)
+    inputs: _NamedFiles = Field(default={})
+    outputs: _NamedFiles = Field(default={})
 
     def _check_tasks(self) -> None:
         if (self.command is None) == (self.shell is None):
@@ -112,7 +110,7 @@ class _Tasks(Table):
 
 class StageTable(_Settings, _Tasks):
     name: Text
-    after: _Many[list[Text]] | Text = Field(default_factory=list)
+    after: _Many[list[Text]] | Text = Field(default=[])
 
     @property
     def awaited(self) -> tuple[str, ...]:
@@ -144,9 +142,7 @@ class JobTable(_Settings, _Tasks):
     job_class: Text | None = Field(None, alias="class")
     target: Annotated[Targets, PlainSerializer(lambda targets: list(map(str, targets)))] = ()
     at: Duration = 0.0
-    stage: Annotated[_Many[list[StageTable]], BeforeValidator(_few_enough)] = Field(
-        default_factory=list
-    )
+    stage: Annotated[_Many[list[StageTable]], BeforeValidator(_few_enough)] = Field(default=[])
 
     @classmethod
     def from_data(cls, data: object, origin: str = "the job") -> "JobTable":
@@ -202,7 +198,7 @@ class _OneJob(Table):
 
 
 class _AllJobs(Table):
-    job: list[JobTable] = Field(default_factory=list)
+    job: list[JobTable] = Field(default=[])
 
 
 class JobRequest(NamedTuple):

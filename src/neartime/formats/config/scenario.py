@@ -128,7 +128,7 @@ class Tasks(_Checked):
 
 class Stage(Tasks):
     name: Text
-    after: list[Text] = Field(default_factory=list)
+    after: list[Text] = Field(default=[])
     follows: Text | None = None
 
     @property
@@ -154,7 +154,7 @@ class Workload(Tasks):
     share: _Positive = 1.0
     rate: Annotated[Rate, AfterValidator(_sensible)] | None = None
     bursts: Bursts | None = None
-    stage: list[Stage] = Field(default_factory=list)
+    stage: list[Stage] = Field(default=[])
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -189,6 +189,6 @@ class Fault(_Checked):
 
 class ScenarioTables(Table):
     simulation: Settings = Field(default_factory=Settings)
-    data: dict[str, Data] = Field(default_factory=dict)
-    workload: list[Workload] = Field(default_factory=list)
-    fault: list[Fault] = Field(default_factory=list)
+    data: dict[str, Data] = Field(default={})
+    workload: list[Workload] = Field(default=[])
+    fault: list[Fault] = Field(default=[])
