@@ -1,5 +1,6 @@
 import asyncio
 import concurrent.futures
+import itertools
 import os
 import threading
 import traceback
@@ -140,6 +141,25 @@ def test_a_task_too_wide_for_any_node_fails_at_once_with_the_best_offer(cluster)
 def test_a_task_learns_its_width(cluster):
     widths = [cluster.submit(os.getenv, "OMP_NUM_THREADS", slots=n).result() for n in (1, 2, 1)]
     assert widths == ["1", "2", "1"]
+
+
+def test_an_executor_with_no_target_maps_as_one_job(cluster):
+    before = cluster.summary().jobs
+    with cluster.executor() as pool:
+        assert list(pool.map(pow, range(50), itertools.repeat(2))) == [n * n for n in range(50)]
+        assert list(pool.map(abs, [])) == []
+        results = pool.map(int, ["1", "x"])
+        assert next(results) == 1
+        with pytest.raises(ValueError, match="'x'"):
+            next(results)
+    until(lambda: cluster.summary().jobs == before + 1)
+
+
+def test_a_map_that_times_out_leaves_no_call_running(cluster, tmp_path):
+    with cluster.executor() as pool, pytest.raises(TimeoutError):
+        list(pool.map(hold, [tmp_path] * 9, "abcdefghi", timeout=0.1))
+
+    until(lambda: all(is_gone(int(path.read_text())) for path in tmp_path.glob("?")))
 
 
 def test_the_executor_passes_every_keyword_on_and_shuts_down(cluster):

@@ -155,8 +155,10 @@ class Cluster:
             raise InputError(f"unknown option {key!r}. {suggest(key, Options.__struct_fields__)}")
         # A trial stage checks the values, which would otherwise wait for the first call.
         Stage(print, **options)
-        self._terms(target, job_class)
-        return Executor(partial(self.submit, target=target, job_class=job_class, **options))
+        has_targets = bool(self._terms(target, job_class).targets)
+        options |= {"target": target, "job_class": job_class}
+        map_as_job = None if has_targets else partial(self.map, **options)
+        return Executor(partial(self.submit, **options), map_as_job)
 
     def summary(self) -> Summary:
         """Each target against its measured value, and locality, for the jobs so far."""

@@ -135,7 +135,7 @@ class Ledger:
         Of two copies the first to succeed is kept: by then the other is `discarded`.
         """
         stage = attempt.run
-        if stage.attempts.pop(attempt.id, None) is None:
+        if not stage.remove(attempt):
             return
         twin = attempt.twin
         if twin is not None:
@@ -181,10 +181,9 @@ class Ledger:
             self._settle(stage, index, CANCELLED, "")
             self._conclude(stage.job, now)
         elif state == READY:
-            for attempt in stage.attempts.values():
-                if attempt.index == index:
-                    attempt.copied = True  # so that it gets no copy while it stops
-                    self.outlet.cancel(attempt)
+            for attempt in stage.attempts_at(index):
+                attempt.copied = True  # so that it gets no copy while it stops
+                self.outlet.cancel(attempt)
 
     def _budget(
         self,
@@ -227,13 +226,13 @@ class Ledger:
         self._attempt_count += 1
         ends = due(stage, arrived)
         attempt = Attempt(self._attempt_count, stage, index, spec, inputs, arrived, ends)
-        stage.attempts[attempt.id] = attempt
+        stage.add(attempt)
         self._ready.append(attempt)
         return attempt
 
     def _discard(self, attempt: Attempt) -> None:
         attempt.discarded = True
-        del attempt.run.attempts[attempt.id]
+        attempt.run.remove(attempt)
         self.outlet.cancel(attempt)
 
     def _recover(self, attempt: Attempt, outcome: int, started: bool, cause: str) -> None:

@@ -52,6 +52,29 @@ class StageRun:
         self.repeatable = self.needs.repeatable
         self.timed = self.repeatable  # whether the ledger has a use for its tasks' times
         self.setbacks: dict[int, Setbacks] | None = None  # by task
+        self._by_task: dict[int, list[Attempt]] | None = None  # only once it has been asked for
+
+    def add(self, attempt: Attempt) -> None:
+        self.attempts[attempt.id] = attempt
+        if self._by_task is not None:
+            self._by_task.setdefault(attempt.index, []).append(attempt)
+
+    def remove(self, attempt: Attempt) -> bool:
+        """Whether it was still there."""
+        if self.attempts.pop(attempt.id, None) is None:
+            return False
+        if self._by_task is not None:
+            self._by_task[attempt.index].remove(attempt)
+            if not self._by_task[attempt.index]:
+                del self._by_task[attempt.index]
+        return True
+
+    def attempts_at(self, index: int) -> list[Attempt]:
+        if self._by_task is None:
+            self._by_task = {}
+            for attempt in list(self.attempts.values()):
+                self.add(attempt)
+        return self._by_task.get(index, [])
 
     def setbacks_of(self, index: int) -> Setbacks:
         if self.setbacks is None:
