@@ -7,7 +7,7 @@ from statistics import mean
 
 import dask
 import pytest
-from distributed import SchedulerPlugin, get_worker, wait, worker_client
+from distributed import SchedulerPlugin, Status, get_worker, wait, worker_client
 
 import neartime
 from benchmarks.dask_programs import PROGRAMS
@@ -214,3 +214,19 @@ def test_random_graphs_survive_cancelling_and_reattaching(start, seed):
 def add_here(left, right, salt):
     values = (each if isinstance(each, int) else each[0] for each in (left, right))
     return sum(values), get_worker().address
+
+
+def test_restricted_tasks_spread_to_a_worker_that_joins_or_resumes(start):
+    client = start(2)
+    steering, paused = neartime.attach(client), client.cluster.workers[1]
+    paused.loop.add_callback(setattr, paused, "status", Status.paused)
+    until(lambda: len(client.cluster.scheduler.running) == 1)
+    futures = client.map(hold, range(6), workers=["127.0.0.1"])
+    until(names)
+    paused.loop.add_callback(setattr, paused, "status", Status.running)
+    until(lambda: len(names()) == 2)
+    client.cluster.scale(3)
+    until(lambda: len(names()) == 3)
+    turnstile.release_all()
+    assert client.gather(futures) == list(range(6))
+    assert len(steering.runs()) == 6

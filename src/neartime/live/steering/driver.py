@@ -131,8 +131,13 @@ class GraphDriver(Driver):
             if attempt.task is not None and attempt.started <= self._host.now() - seconds:
                 self._hogs.blame(attempt.task)
 
-    def promote(self, tasks: list[TaskState]) -> None:
-        """These have moved to a more urgent job."""
+    def widen_restrictions(self) -> None:
+        """A worker has joined or resumed, which waiting tasks' restrictions may allow."""
+        unsent = [(ts, a.task) for ts, a in self._attempts.items() if a.task and a.worker is None]
+        self.resubmit([ts for ts, task in unsent if self.sources.allows_more(ts, task)])
+
+    def resubmit(self, tasks: list[TaskState]) -> None:
+        """What the core knows of these waiting tasks, such as their job, is out of date."""
         for attempt in filter(None, map(self._attempts.get, tasks)):
             if attempt.task is not None:
                 self._over.append(attempt)

@@ -50,6 +50,10 @@ class Sources:
         )
         return frozenset(m.node.name for m in members if m is not None and m.node.in_service)
 
+    def allows_more(self, ts: TaskState, task: Task) -> bool:
+        """Whether its restrictions name a working node that they didn't when it was located."""
+        return task.only is not None and not task.only.issuperset(self.allowed(ts) or ())
+
     def locate(self, ts: TaskState, task: Task) -> None:
         """Give the core's task its inputs and its bounds."""
         inputs: list[Input] = []
