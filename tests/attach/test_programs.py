@@ -193,7 +193,6 @@ def test_random_graphs_survive_cancelling_and_reattaching(start, seed):
     known = {client.submit(abs, 1): (1, None)}
     for turn in range(150):
         if turn % 30 == 0:
-            client.submit(abs, turn).result()  # or a block's graphs might straddle the lapse
             neartime.detach(client)
             steering = neartime.attach(client)
         inputs, pin = dice.choices(list(known), k=2), dice.choice(pins)

@@ -244,3 +244,12 @@ def test_urgent_work_takes_no_thread_beside_a_call_that_holds_the_gil(tmp_path):
             assert codes(steering.explain("lookup")) == {"freed"}
             assert sum(future.done() for future in bulk) < 9
             cluster.workers["a"].kill()
+
+
+def test_a_block_that_began_before_attaching_ends(start):
+    client = start()
+    with neartime.target("60s"):
+        client.submit(abs, 1).result()
+        steering = neartime.attach(client)
+        client.submit(abs, 2).result()
+    assert steering.explain().state == "done"

@@ -34,6 +34,10 @@ class Attachment:
         self._book.classes = classes
         steering.attachment = self
         self.driver.take_over()
+        # A block ends once all its graphs are counted, and some may have come already.
+        for topic in (*steering.scheduler.clients, BLOCK_TOPIC):
+            for _, event in steering.scheduler.get_events(topic):
+                self.hear_event(topic, event)
 
     def subscribe(self, client: str, subscriber: Subscriber) -> None:
         self._book.subscribers[client] = subscriber
