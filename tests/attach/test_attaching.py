@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -162,3 +163,17 @@ def test_a_bad_cluster_file_keeps_a_preloaded_scheduler_from_starting(tmp_path):
     assert done.returncode == 2
     assert "missing.toml" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_an_asynchronous_client_detaches_on_leaving_async_with(start):
+    address = start().scheduler.address
+
+    async def main():
+        async with Client(address, asynchronous=True) as client:
+            async with await neartime.attach(client) as steering:
+                with pytest.raises(TypeError, match="async with"), steering:
+                    pass
+                assert steering.attached
+            return steering.attached
+
+    assert not asyncio.run(main())

@@ -80,10 +80,18 @@ class Steering:
         return _call(self._client, self._detach)
 
     def __enter__(self) -> Self:
+        if self._client.asynchronous:
+            raise TypeError("the Dask client is asynchronous; use `async with`, not `with`")
         return self
 
     def __exit__(self, *error: object) -> None:
         self.detach()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await asyncio.to_thread(self._detach)
 
     def _summary(self) -> Summary:
         self._ask(attachment.flush)
