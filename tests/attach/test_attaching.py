@@ -1,6 +1,8 @@
 import asyncio
+import logging
 import subprocess
 import sys
+from logging.handlers import BufferingHandler
 
 import pytest
 from distributed import Client, wait
@@ -177,3 +179,17 @@ def test_an_asynchronous_client_detaches_on_leaving_async_with(start):
             return steering.attached
 
     assert not asyncio.run(main())
+
+
+def test_a_worker_that_is_closing_as_the_steering_ends_logs_no_error(start):
+    client = start()
+    neartime.attach(client)
+    worker, errors = client.cluster.workers[0], BufferingHandler(100)
+    errors.setLevel(logging.ERROR)
+    client.sync(worker.plugin_remove, "neartime")  # as closing does
+    logging.getLogger("distributed.worker").addHandler(errors)
+    try:
+        neartime.detach(client)
+    finally:
+        logging.getLogger("distributed.worker").removeHandler(errors)
+    assert not errors.buffer

@@ -1,5 +1,6 @@
 """Every use of a name that Dask doesn't promise to keep, and the check that they are there."""
 
+import asyncio
 import pickle
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -55,7 +56,13 @@ def offer_plugin(scheduler: Scheduler, name: str, plugin: object) -> dict[str, A
 def withdraw_plugin(scheduler: Scheduler, name: str) -> dict[str, Any]:
     """Undo `offer_plugin`. Returns the order that takes it off a worker."""
     scheduler.worker_plugins.pop(name, None)
-    return {"op": "plugin-remove", "name": name}
+    return {"op": "run", "function": pickle.dumps(_remove_plugin), "args": pickle.dumps((name,))}
+
+
+async def _remove_plugin(name: str, dask_worker: Any) -> None:
+    """Dask's own removal logs a traceback if the worker closes just before it, or meanwhile."""
+    if dask_worker.status != Status.closing and name in dask_worker.plugins:
+        await asyncio.shield(dask_worker.plugins.pop(name).teardown(dask_worker))
 
 
 async def order_worker(scheduler: Scheduler, address: str, order: dict[str, Any]) -> Any:
