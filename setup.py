@@ -14,11 +14,13 @@ HOT_PATH = [
     "model/runlog.py",
     "simulation/engine.py",
 ]
+# An editable install would leave compiled modules beside the source, to shadow later edits. The
+# others only describe or pack the source.
+UNCOMPILED_COMMANDS = {"editable_wheel", "egg_info", "dist_info", "sdist"}
 
 
 def extensions():
-    # An editable install would leave compiled modules beside the source, to shadow later edits.
-    if os.environ.get("NEARTIME_INTERPRETED") or "editable_wheel" in sys.argv:
+    if os.environ.get("NEARTIME_INTERPRETED") or UNCOMPILED_COMMANDS.intersection(sys.argv):
         return []
     from mypyc.build import mypycify
 
@@ -29,8 +31,9 @@ def extensions():
         for path in package.glob(pattern)
         if path.name != "__init__.py"
     )
-    # The build environment holds none of the libraries that the uncompiled modules import.
-    flags = ["--ignore-missing-imports", "--follow-imports=silent", "--no-warn-unused-configs"]
+    # mypy would otherwise spend minutes on whichever of our libraries are installed already.
+    flags = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
+    flags += ["--no-warn-unused-configs", "--allow-subclassing-any", "--no-warn-return-any"]
     modules = mypycify([*flags, *sources], opt_level="3", debug_level="0", group_name="neartime")
     for module in modules:
         module.optional = True

@@ -117,7 +117,7 @@ class _Converter:
         for host in hosts:
             node = self._hosts.find(host)
             if node is None:
-                hint = suggest(host[:80], (node.name for node in self._topology.nodes))
+                hint = suggest(host[:80], [node.name for node in self._topology.nodes])
                 raise InputError(f"the holder {host[:80]!r} is not a node of the cluster. {hint}")
             if node.in_service:
                 holders[node.name] = None
@@ -148,7 +148,7 @@ def _make_needs(
 
 
 def _check_links(stages: tuple[StageSpec, ...]) -> None:
-    check_parents(parents_by_name((stage.name, stage.parents) for stage in stages))
+    check_parents(parents_by_name([(stage.name, stage.parents) for stage in stages]))
     sizes = {stage.name: len(stage.tasks) for stage in stages}
     for stage in stages:
         if stage.follows and sizes[stage.follows] != len(stage.tasks):

@@ -164,6 +164,8 @@ class Steering:
         with self.host.event():
             self.roster.admit(hellos)
         self._announce_members()
+        if self.attachment is not None:
+            self.attachment.use_new_workers()
 
 
 class NeartimePlugin(SchedulerPlugin):
@@ -229,6 +231,8 @@ class NeartimePlugin(SchedulerPlugin):
         if changed and self.steering is not None:
             with self.steering.host.event():
                 self.steering.roster.update_drains()
+            if attachment and msg["status"] == "running":
+                attachment.use_new_workers()
 
     async def _serve(self, comm: Comm, join: bytes, version: str) -> None:
         try:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from neartime.live.scheduler.records import Guest
 
 BROKEN: Final = "the Dask cluster is no longer steered"
-_FIRST_LOOK_SECONDS: Final = 0.01
 
 
 class Attachment:
@@ -86,22 +85,13 @@ class Attachment:
         if topic == BLOCK_TOPIC:
             if event[0] in self._steering.scheduler.clients:
                 self.driver.note(self._book.end_block, *event)
-        elif topic in self._steering.scheduler.clients and _is(event, "update-graph"):
+        elif topic in self._steering.scheduler.clients and _is_graph(event):
             label = Label.of_stimulus(event["stimulus_id"])
             if label.block:
                 self.driver.note(self._book.count_graph, topic, label)
-        elif _is(event, "worker-status-change") and event["status"] == "running":
-            self._use_worker(topic, _FIRST_LOOK_SECONDS)
 
-    def _use_worker(self, address: str, wait: float) -> None:
-        """A new worker runs for Dask a moment before its plugin greets the roster."""
-        steering = self._steering
-        if steering.attachment is not self or address not in steering.scheduler.workers:
-            return
-        if address in steering.roster.greeted:
-            self.driver.note(self.driver.widen_restrictions)
-        else:
-            asyncio.get_running_loop().call_later(wait, self._use_worker, address, 2 * wait)
+    def use_new_workers(self) -> None:
+        self.driver.note(self.driver.widen_restrictions)
 
     def _add_graph(self, client: str, keys: list[Key], label: Label) -> None:
         tasks = self._steering.scheduler.tasks
@@ -109,8 +99,8 @@ class Attachment:
         self.driver.resubmit(self._book.add_graph(client, label, outputs))
 
 
-def _is(event: Any, action: str) -> bool:
-    return isinstance(event, dict) and event.get("action") == action
+def _is_graph(event: Any) -> bool:
+    return isinstance(event, dict) and event.get("action") == "update-graph"
 
 
 # For `Session.ask`.
