@@ -105,3 +105,13 @@ def test_lending_turns_never_lengthens_the_mean_or_the_whole(sizes):
 
     assert sum(pooled.values()) <= sum(shared.values())
     assert max(pooled.values()) == max(shared.values())
+
+
+def test_owners_that_have_gone_are_forgotten_and_one_that_stays_keeps_its_account():
+    stays = job("stays", 1, 1e6, terms=Terms(owner="stays"))
+    passing = [job("j", 1, 0.5, at=n, terms=Terms(owner=f"client-{n}")) for n in range(2_500)]
+    engine = engine_on(nodes(2), checked=False)
+    engine.feed([stays, *passing])
+
+    assert len(engine.core.shares.owners) <= 1_000
+    assert engine.core.shares.owners["stays"].held == 1

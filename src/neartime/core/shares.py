@@ -7,6 +7,7 @@ from neartime.core.state import NEVER, Job, Lane, Owner, Task
 from neartime.model.targets import Terms
 
 BEST_EFFORT_RANK: Final = 1 << 20
+_OWNERS_PER_SWEEP: Final = 1_000  # every Dask client is one, and they come and go
 
 
 def lane_rank(limit: float) -> int:
@@ -21,6 +22,7 @@ class Shares:
         self.owners: dict[str, Owner] = {}
         self.reserves = reserves.copy()  # slots kept free, by class
         self._held_by_class: dict[str, int] = {}
+        self._owners_seen = 0
         self._latest_terms: Terms | None = None
         self._latest_owner = Owner(0, 1.0)
 
@@ -30,9 +32,11 @@ class Shares:
         if job.terms is not self._latest_terms:
             self._latest_terms, self._latest_owner = job.terms, self._adopt(job.terms)
         job.owner = self._latest_owner
+        job.owner.jobs += 1
 
     def close(self, job: Job) -> None:
         job.lane.jobs -= 1
+        job.owner.jobs -= 1
 
     def hold(self, job: Job, slots: int) -> None:
         """Charge slots to a job, or with a negative count give them back."""
@@ -78,7 +82,10 @@ class Shares:
     def _adopt(self, terms: Terms) -> Owner:
         owner = self.owners.get(terms.owner)
         if owner is None:
-            owner = self.owners[terms.owner] = Owner(len(self.owners), terms.share)
+            self._owners_seen += 1
+            if self._owners_seen % _OWNERS_PER_SWEEP == 0:
+                self.owners = {name: kept for name, kept in self.owners.items() if kept.jobs}
+            owner = self.owners[terms.owner] = Owner(self._owners_seen, terms.share)
         owner.share = terms.share
         if terms.reserve:
             self.reserves[terms.job_class] = terms.reserve

@@ -88,6 +88,7 @@ class Owner:
     def __init__(self, index: int, share: float) -> None:
         self.index = index
         self.share = share
+        self.jobs = 0
         self.held = 0
 
     def usage(self) -> float:
