@@ -41,6 +41,3 @@ MAX_JOBS_PER_SUBMISSION: Final = 10_000
 MAX_TARGETS_PER_JOB: Final = 20
 MAX_UNFINISHED_JOBS: Final = 100_000
 MAX_JOBS_LISTED: Final = 1_000  # in one reply
-
-# Past this many tasks, only those that did not succeed keep their reasons for `explain`.
-MAX_STORIES: Final = 10_000

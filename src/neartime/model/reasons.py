@@ -1,9 +1,12 @@
 """What the scheduler decided and why, as recorded at the time."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct
+
+# Past this many tasks, only those that did not succeed keep their reasons for `explain`.
+MAX_STORIES: Final = 10_000
 
 Fact = str | int | float | bool | None
 

@@ -11,8 +11,7 @@ from neartime.live.scheduler.host import Host
 from neartime.live.scheduler.records import Errand, GuestJob, Stage, Trip
 from neartime.live.scheduler.roster import Roster
 from neartime.live.worker.plugin import carry
-from neartime.model.limits import MAX_STORIES
-from neartime.model.reasons import Reason
+from neartime.model.reasons import MAX_STORIES, Reason
 from neartime.model.runlog import CANCELLED, DONE, LOST, PAUSED
 
 _BUNDLED: Final = "Its tasks are so short that it took over the slot of the one before it."

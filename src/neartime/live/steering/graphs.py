@@ -10,9 +10,8 @@ from distributed.scheduler import TaskState
 
 from neartime.core.state import Job
 from neartime.live.steering.news import Subscriber
-from neartime.model.limits import MAX_STORIES
 from neartime.model.outline import Step
-from neartime.model.reasons import NO_TARGET, Reason
+from neartime.model.reasons import MAX_STORIES, NO_TARGET, Reason
 from neartime.model.runlog import CANCELLED, DONE, FAILED, OUTCOME_NAMES
 from neartime.model.work import Needs
 from neartime.report.explain import JobStory, TaskStory, explain_job
