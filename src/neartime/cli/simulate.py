@@ -47,7 +47,7 @@ def simulate(
     neartime simulate --policy neartime --policy delay --load 0.5:0.9:0.2
     neartime simulate --trace jobs.jsonl --workers 200 --target 'p99 < 10s'
     """
-    source = simulating.load(**files)
+    source = simulating.load(**files, streams=True)
     from neartime.simulation.sweep import Sweep
 
     sweep = Sweep(source, policy, load, rate, seed, seeds)
@@ -61,6 +61,7 @@ def simulate(
         f"Simulating {runs} runs" if runs > 1 else "Simulating"
     ) as progress:
         results = sweep.run(dask, progress)
+    simulating.tell_notes(source)
 
     nodes = source.topology.working_nodes
     subject = files["trace"] or files["scenario"]

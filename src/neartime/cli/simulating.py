@@ -56,13 +56,20 @@ workload_options = _with_scenario("--cluster", "--workers", "--slots", "--trace"
 def load(target: tuple[str, ...], **options: Any) -> Source:
     """Read the files, and tell the user what was skipped or assumed."""
     with lasting_objects():
-        from neartime.report.words import printable
         from neartime.simulation.loading import load_source
 
         source = load_source(targets=target, **options)
+    tell_notes(source)
+    return source
+
+
+def tell_notes(source: Source) -> None:
+    """Each is told once."""
+    from neartime.report.words import printable
+
     for note in source.config.notes:
         click.echo(printable(note), err=True)
-    return source
+    source.config.notes.clear()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Text from a file or a pipe, plain or gzipped, within the stated limits."""
 
 import gzip
+import os
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from neartime.model.errors import InputError
 from neartime.model.limits import MAX_GZIP_RATIO, MAX_LINE_BYTES
 from neartime.model.units import format_size
 
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**16  # so that what is made of one stays in the processor's cache
 _HEAD_BYTES = 2**16
 # A small file may compress as well as it likes.
 _FREE_GZIP_BYTES = 2**20
@@ -23,7 +24,8 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        rest = _read_chunks(path)
+        self.share_read = 0.0  # known only of a regular file
+        rest = self._read_chunks()
         first = next(rest, b"")
         self._chunks = chain([first], rest)
         if b"\0" in first:
@@ -66,6 +68,21 @@ class Source:
     def error(self, line: int, problem: object) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
+    def _read_chunks(self) -> Iterator[bytes]:
+        path = self.path
+        try:
+            with path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+                is_packed = file.peek(2).startswith(b"\x1f\x8b")
+                plain = iter(lambda: file.read(_CHUNK_BYTES), b"")
+                for chunk in _unpack(file, path) if is_packed else plain:
+                    self.share_read = file.tell() / size if size else 0.0
+                    yield chunk
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise InputError(f"{path}: the gzip data is damaged or cut short ({error})") from None
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+
     def _decode(self, data: bytearray, first_line: int) -> str:
         try:
             return _with_line_feeds(data.decode("utf-8-sig"))
@@ -80,19 +97,6 @@ def numbered_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
 
 def _with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _read_chunks(path: Path) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as file:
-            if file.peek(2).startswith(b"\x1f\x8b"):
-                yield from _unpack(file, path)
-            else:
-                yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path}: the gzip data is damaged or cut short ({error})") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 class _Counted(BufferedIOBase):

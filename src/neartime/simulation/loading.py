@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from os import PathLike
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -13,17 +12,17 @@ from neartime.formats.config.cluster import ClusterTables, build_topology
 from neartime.formats.config.load import Config, load_config
 from neartime.formats.locations import Locations, read_locations
 from neartime.formats.topologies.layout import Layout
-from neartime.formats.traces import read_trace
+from neartime.formats.traces import can_stream, read_trace
 from neartime.model.errors import InputError
 from neartime.model.limits import MAX_NODES, MAX_SLOTS_PER_NODE
 from neartime.model.topology import Node, flat_topology
 from neartime.model.units import parse_duration
-from neartime.model.work import JobSpec
 from neartime.simulation.arguments import check_count
 from neartime.simulation.clusters import racked_topology
-from neartime.simulation.replay import Replay, holders_in, split_by_length
+from neartime.simulation.replay import Replay, holders_in, note_undeclared, split_by_length
 from neartime.simulation.scenario import Scenario
 from neartime.simulation.source import Source
+from neartime.simulation.streaming import StreamedReplay
 
 File = Path | str
 Files = File | Sequence[File] | None
@@ -42,8 +41,12 @@ def load_source(
     slots: int | None = None,
     cutoff: str | float | None = None,
     targets: Sequence[str] = (),
+    streams: bool = False,
 ) -> Source:
-    """`scenario` is a file, or its tables as a dictionary. The rest are the flags of `simulate`."""
+    """`scenario` is a file, or its tables as a dictionary. The rest are the flags of `simulate`.
+
+    With `streams`, a trace may be read only as it runs, and its errors and notes come then.
+    """
     check_count("--workers", workers, MAX_NODES)
     check_count("--slots", slots, MAX_SLOTS_PER_NODE)
     if cutoff is not None and trace is None:
@@ -64,6 +67,9 @@ def load_source(
             _declare(config, listing.topology.nodes)
     _set_slots(config, slots)
     if trace is not None:
+        as_it_is = config.topology.nodes and cutoff is None and not targets and listing is None
+        if streams and as_it_is and can_stream(Path(trace)):
+            return StreamedReplay(config, Path(trace))
         return _load_replay(config, trace, listing, slots, cutoff, targets)
     if "job" in config.tables and "workload" not in config.tables:
         config.notes.append(
@@ -99,19 +105,13 @@ def _load_replay(
             f"{path}: the cluster is taken to be the {len(hosts):,} nodes that the trace names;"
             " pass --cluster or --workers if it has others"
         )
-    if not targets and (undeclared := _undeclared_classes(trace.jobs, config)):
-        shown = shorten(", ".join(undeclared), 200, placeholder=" ...")
-        config.notes.append(f"{path}: best effort, for want of a [class] table: {shown}")
+    if not targets:
+        note_undeclared(config, path, {job.terms for job in trace.jobs})
     assumed = _assume_cluster(config, slots)
     jobs = trace.jobs if seconds is None else split_by_length(trace.jobs, seconds, config.classes)
     source = Replay(config, jobs, targets=targets)
     source.cluster_is_assumed = assumed
     return source
-
-
-def _undeclared_classes(jobs: Iterable[JobSpec], config: Config) -> list[str]:
-    without_target = {job.terms.job_class for job in jobs if not job.terms.targets}
-    return sorted(without_target - {"", *config.classes})
 
 
 def _assume_cluster(config: Config, slots: int | None) -> bool:

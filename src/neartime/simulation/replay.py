@@ -1,7 +1,11 @@
 """A trace, replayed to its end at its own pace or at another."""
 
-from collections.abc import Iterator, Sequence
-from typing import Final, Self
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from textwrap import shorten
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -54,9 +58,12 @@ class Replay(Source):
         if targets:
             becomes = retarget({job.terms for job in jobs}, targets)
             jobs = [replace(job, terms=becomes[job.terms]) for job in jobs]
-        self._jobs = jobs
-        for needs in {stage.needs for job in jobs for stage in job.stages}:
-            self._check_room(needs)
+        self._given = jobs
+        self._check_rooms(jobs)
+
+    @cached_property
+    def _jobs(self) -> list[JobSpec]:
+        return self._given
 
     @property
     def own_pace(self) -> Pace:
@@ -87,7 +94,7 @@ class Replay(Source):
     def jobs(self, rate: float | None, seed: int) -> Iterator[JobSpec]:
         return iter(self._paced(rate))
 
-    def on(self, topology: Topology) -> Self:
+    def on(self, topology: Topology) -> "Replay":
         balancer = Rebalancer(self.topology, topology)
 
         def moved_task(task: TaskSpec) -> TaskSpec:
@@ -100,7 +107,7 @@ class Replay(Source):
             return replace(stage, tasks=tuple(map(moved_task, stage.tasks)))
 
         jobs = [replace(job, stages=tuple(map(moved_stage, job.stages))) for job in self._jobs]
-        return type(self)(self.config, jobs, topology)
+        return Replay(self.config, jobs, topology)
 
     def _paced(self, rate: float | None) -> list[JobSpec]:
         if rate is None or self.own_rate is None:
@@ -108,14 +115,26 @@ class Replay(Source):
         first, stretch = self._jobs[0].at, self.own_rate / rate
         return [replace(job, at=first + (job.at - first) * stretch) for job in self._jobs]
 
+    def _check_rooms(self, jobs: list[JobSpec]) -> None:
+        for needs in {stage.needs for job in jobs for stage in job.stages}:
+            self._check_room(needs)
+
+    def _chunks(self, pace: Pace) -> Iterator[tuple[list[JobSpec], float]]:
+        """The jobs, some at a time, each time with the share that has been given so far."""
+        jobs = self._paced(pace.rate)
+        for first in range(0, len(jobs), _JOBS_PER_CHUNK):
+            yield jobs[first : first + _JOBS_PER_CHUNK], first / len(jobs)
+
     def _play(
         self, engine: Engine, pace: Pace, seed: int, progress: Progress
     ) -> tuple[bool, float]:
-        jobs = self._paced(pace.rate)
-        for first in range(0, len(jobs), _JOBS_PER_CHUNK):
-            engine.feed(jobs[first : first + _JOBS_PER_CHUNK])
-            progress(first / len(jobs))
-        growing = len(jobs) >= _LEAST_STREAM and Trend(engine.log, jobs[0].at, engine.now).growing
+        began = math.inf
+        for jobs, share in self._chunks(pace):
+            began = min(began, jobs[0].at)
+            engine.feed(jobs)
+            progress(share)
+        is_stream = engine.log.job_count >= _LEAST_STREAM
+        growing = is_stream and Trend(engine.log, began, engine.now).growing
         engine.finish()
         return not growing, self.tables.simulation.warmup or 0.0
 
@@ -140,6 +159,13 @@ def split_by_length(jobs: list[JobSpec], cutoff: float, classes: dict[str, Terms
         )
 
     return [job if job.terms.job_class else classed(job) for job in jobs]
+
+
+def note_undeclared(config: Config, path: Path | str, terms: Iterable[Terms]) -> None:
+    without_target = {each.job_class for each in terms if not each.targets}
+    if undeclared := sorted(without_target - {"", *config.classes}):
+        shown = shorten(", ".join(undeclared), 200, placeholder=" ...")
+        config.notes.append(f"{path}: best effort, for want of a [class] table: {shown}")
 
 
 def holders_in(jobs: list[JobSpec]) -> list[str]:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import ClassVar, Final, NamedTuple, Self
+from typing import ClassVar, Final, NamedTuple
 
 from msgspec.structs import replace
 
@@ -89,7 +89,7 @@ class Source(ABC):
         """The jobs of a run in time order. A scenario's never end."""
 
     @abstractmethod
-    def on(self, topology: Topology) -> Self:
+    def on(self, topology: Topology) -> "Source":
         """The same work on a larger or smaller cluster."""
 
     @abstractmethod
@@ -110,6 +110,9 @@ class Source(ABC):
             return Pace(rate, float(f"{rate / self.capacity:.4g}"))
         load = load or self.tables.simulation.load
         return Pace(load * self.capacity, load) if load else self.own_pace
+
+    def read_whole(self) -> None:  # noqa: B027 (most have nothing left to read)
+        """Get ready for several runs."""
 
     @abstractmethod
     def check(self, pace: Pace) -> None:

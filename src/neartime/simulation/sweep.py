@@ -66,7 +66,7 @@ def simulate(
     """
     source = load_source(
         scenario, cluster=cluster, trace=trace, locations=locations, workers=workers, slots=slots,
-        cutoff=cutoff, targets=as_list(target),
+        cutoff=cutoff, targets=as_list(target), streams=True,
     )  # fmt: skip
     return Sweep(source, policy, load, rate, seed, seeds).run(dask)
 
@@ -120,6 +120,7 @@ class Sweep:
             results.log, summary = self.source.run(*self.trials[0], progress)
             results.append(summary)
             return results
+        self.source.read_whole()
         with open_runner(dask, len(self.trials)) as runner:
             summaries = runner(self.source, self.trials, progress)
         for first in range(0, len(summaries), self.seeds):

@@ -69,10 +69,32 @@ def read_trace(
     return Trace(name, jobs, reading.remarks.skipped, notes)
 
 
+def can_stream(path: Path) -> bool:
+    """Whether it is a native trace that can be read twice, should its jobs be out of order."""
+    return path.is_file() and _is_native(Source(path))
+
+
+def stream_native(
+    path: Path, classes: Mapping[str, Terms], topology: Topology
+) -> Iterator[tuple[list[JobSpec], float]]:
+    """Its jobs in the file's order, some at a time, each time with the share read so far."""
+    source = Source(path)
+    with meant_for("--trace", source):
+        reading = Reading(source, classes, topology, Placement(topology, {}))
+        yield from ((jobs, source.share_read) for jobs in native.read_blocks(reading) if jobs)
+
+
+def _is_native(source: Source) -> bool:
+    head = source.head.lstrip()
+    return head.startswith("{") and not wfformat.recognises(head)
+
+
 def _recognise(source: Source) -> tuple[str, _Reader]:
     head = source.head.lstrip()
-    if not head or head[0] == "{":
-        return ("WfFormat", wfformat.read) if wfformat.recognises(head) else ("native", native.read)
+    if not head or _is_native(source):
+        return "native", native.read
+    if head[0] == "{":
+        return "WfFormat", wfformat.read
     lines = [line for _, line in islice(numbered_lines(head), _LINES_TO_JUDGE_BY)]
     votes = {name: sum(map(recognises, lines)) for name, (recognises, _) in _BY_LINES.items()}
     name = max(votes, key=votes.__getitem__)

@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,10 @@ from neartime.model.work import (
 
 
 def read(reading: Reading) -> Iterator[JobSpec]:
+    return chain.from_iterable(read_blocks(reading))
+
+
+def read_blocks(reading: Reading) -> Iterator[list[JobSpec]]:
     decoder = json.Decoder(JobRecord)
     convert = _Converter(reading).job
     for first, block in reading.source.blocks():
@@ -55,7 +60,7 @@ def read(reading: Reading) -> Iterator[JobSpec]:
                 except JSON_ERRORS as error:
                     problem = describe_json_error(error, dict.fromkeys(KEYS))
                     raise reading.source.error(number, f"{problem} (in {line[:120]!r})") from None
-        yield from jobs
+        yield jobs
 
 
 class _Converter:
