@@ -22,12 +22,14 @@ from distributed.utils import sync
 
 import neartime
 from benchmarks.pages import compare, publish, table
-from neartime.model.levels import LEVEL_NAMES
+from neartime.model.levels import LEVEL_NAMES, RACK, REMOTE
+from neartime.model.topology import DEFAULT_SPEEDS
 from tests.support.testbed import HEAD, Bed, obstacle
 
 RACKS = {"r1": ["n1", "n2", "n3"], "r2": ["n4", "n5", "n6"]}
 FILES, FILE_BYTES, WORK_SECONDS = 30, 2_000_000, 0.2
 SEED = 0
+FIRST_GUESS = {"rack": DEFAULT_SPEEDS[RACK], "remote": DEFAULT_SPEEDS[REMOTE]}
 RACK_RATE, UPLINK_RATE = 25e6, 3.2e6
 # Jobs, tasks in each, and jobs per second; with no rate they all arrive at once.
 WORKLOADS = {"batch": (1, 120, None), "burst": (12, 10, None), "stream": (50, 3, 5.0)}
@@ -195,10 +197,11 @@ def slowdowns_in_table(bed):
     return {level: (statistics.mean(each) / local, len(each)) for level, each in seconds.items()}
 
 
-def predict(bed, learned):
+def predict(bed, learned, guess):
     speeds = {"rack": 1 / learned["rack"], "remote": 1 / max(learned["rack"], learned["remote"])}
     cluster = bed.folder / "learned.toml"
-    cluster.write_text(tomli_w.dumps({"racks": RACKS, "speed": speeds}))
+    tables = {"racks": RACKS, "speed": speeds, "simulation": {"guess": guess}}
+    cluster.write_text(tomli_w.dumps(tables))
     return job_times("simulate", "--trace", bed.folder / "trace.jsonl", "--cluster", cluster)
 
 
@@ -222,17 +225,12 @@ def measure(bed, workload, jobs, idle):
          f"{ours['learned'][level] / real - 1:+.0%}"]
         for level, (real, count) in sorted(slowdowns_in_table(bed).items()) if level != "local"
     ]  # fmt: skip
-    guess = predict(bed, ours["learned"])
+    replays = [predict(bed, ours["learned"], guess) for guess in (FIRST_GUESS, {})]
     predictions = [
-        [
-            workload,
-            key,
-            f"{ours[key]:.2f}",
-            f"{guess[key]:.2f}",
-            f"{guess[key] / ours[key] - 1:+.0%}",
-        ]
+        [workload, key, f"{ours[key]:.2f}",
+         *(f"{each[key]:.2f} ({each[key] / ours[key] - 1:+.0%})" for each in replays)]
         for key in ("p50", "p99")
-    ]
+    ]  # fmt: skip
     return times, speeds, predictions
 
 
@@ -275,7 +273,8 @@ task and keeps copies on disk. The kernel counted the bytes, which include Dask'
         """## Learned speeds
 
 How many times longer a task takes at each level. The cluster file gave no speeds. "In the run" is
-from the runs table, so it includes links that were shared by several fetches.""",
+from the runs table, so it includes links that were shared by several fetches. That is what the
+scheduler sees, and should learn.""",
         table(
             [
                 "Arrivals",
@@ -291,8 +290,12 @@ from the runs table, so it includes links that were shared by several fetches.""
         ),
         """## The simulator's prediction
 
-`neartime simulate` replays what `--record` wrote, with the learned speeds in its cluster file.""",
-        table(["Arrivals", "Job time", "Live, s", "Simulated, s", "Error"], predictions),
+`neartime simulate` replays what `--record` wrote, with the learned speeds in its cluster file.
+Like the live scheduler, the simulated one starts from the default guess of them. In the last column
+it knows them from the start. With so few jobs, p99 is the slowest one.""",
+        table(
+            ["Arrivals", "Job time", "Live, s", "Simulated, s", "Knowing the speeds"], predictions
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from distributed import Client
 import neartime
 from tests.support.dask_cluster import DaskCluster
 from tests.support.functions import hold, node_name
-from tests.support.running import RUN, pid_in, until
+from tests.support.running import RUN, find, pid_in, until
 
 SILENCE_SECONDS = 4
 
@@ -51,7 +51,7 @@ def test_a_killed_client_leaves_no_file_on_a_node_that_others_still_use(dask, tm
     (tmp_path / "jobs.toml").write_text(jobs)
 
     def made():
-        return list(dask.folder.glob("*/worker-*/neartime-*/made/*"))
+        return find(dask.folder, "*/worker-*/neartime-*/made/*")
 
     with neartime.Cluster(dask=dask.address):
         with subprocess.Popen([*RUN, "jobs.toml", "--dask", dask.address], cwd=tmp_path) as run:

@@ -10,7 +10,7 @@ import psutil
 
 from neartime.jobs.ledger import MAX_LOSSES
 from tests.support.rounds import ALL_SLOTS, NODES, SLOTS, Round
-from tests.support.running import is_gone, is_stopped, runs_table, until, write_files
+from tests.support.running import find, is_gone, is_stopped, runs_table, until, write_files
 from tests.support.testbed import HEAD
 from tests.support.verdict import MARK, survivors
 
@@ -40,7 +40,7 @@ def cluster_options(round, text, dask=None):
 
 
 def _node_folders(dask):
-    return list(dask.folder.glob("dask-scratch-space*/worker-*/neartime-*"))
+    return find(dask.folder, "dask-scratch-space*/worker-*/neartime-*")
 
 
 def _strike(round, node, waiters):
@@ -215,7 +215,7 @@ def _catch_a_transfer(round, tmp, spared):
     """Stop the run while it fetches an input. Returns the input's name and its partial copy."""
 
     def under_way():
-        for path in tmp.glob("neartime-*/*/*worker-*/neartime-*/cache/*"):
+        for path in find(tmp, "neartime-*/*/*worker-*/neartime-*/cache/*"):
             with suppress(OSError):
                 content = path.read_bytes()
                 name = content[:4].decode(errors="replace")

@@ -1,6 +1,7 @@
 """Running `neartime run` as its users do, on files that a test lays out."""
 
 import csv
+import glob
 import subprocess
 import time
 
@@ -46,6 +47,11 @@ def start(folder, *arguments, **options):
 def runs_table(path):
     with path.open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def find(folder, pattern):
+    """Unlike `Path.glob`, it passes over a folder that vanishes meanwhile."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder)]  # noqa: PTH207
 
 
 def until(condition, seconds=90):
