@@ -14,6 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from operator import itemgetter, truediv
 from pathlib import Path
 
 import tomli_w
@@ -29,6 +30,7 @@ from tests.support.testbed import HEAD, Bed, obstacle
 RACKS = {"r1": ["n1", "n2", "n3"], "r2": ["n4", "n5", "n6"]}
 FILES, FILE_BYTES, WORK_SECONDS = 30, 2_000_000, 0.2
 SEED = 0
+OUR_RUNS = 5
 FIRST_GUESS = {"rack": DEFAULT_SPEEDS[RACK], "remote": DEFAULT_SPEEDS[REMOTE]}
 RACK_RATE, UPLINK_RATE = 25e6, 3.2e6
 # Jobs, tasks in each, and jobs per second; with no rate they all arrive at once.
@@ -205,33 +207,54 @@ def predict(bed, learned, guess):
     return job_times("simulate", "--trace", bed.folder / "trace.jsonl", "--cluster", cluster)
 
 
+def our_trial(bed, jobs):
+    ours = trial(bed, "neartime", jobs)
+    replays = [predict(bed, ours["learned"], guess) for guess in (FIRST_GUESS, {})]
+    return ours | {"slowdowns": slowdowns_in_table(bed), "replays": replays}
+
+
+def errors(ratios):
+    """The median, and the range."""
+    off = [ratio - 1 for ratio in ratios]
+    return f"{statistics.median(off):+.0%} ({min(off):+.0%} to {max(off):+.0%})"
+
+
+def speed_row(level, runs, idle):
+    runs = [run for run in runs if level in run["slowdowns"]]
+    reals, counts = zip(*(run["slowdowns"][level] for run in runs), strict=True)
+    learned = [run["learned"][level] for run in runs]
+    return [
+        level, statistics.median_low(counts), f"{idle:.2f}×", f"{statistics.median(reals):.2f}×",
+        f"{statistics.median(learned):.2f}×", errors(each / idle for each in learned),
+        errors(map(truediv, learned, reals)),
+    ]  # fmt: skip
+
+
+def prediction_row(key, runs):
+    live = statistics.median(run[key] for run in runs)
+    replays = (errors(run["replays"][n][key] / run[key] for run in runs) for n in range(2))
+    return [key, f"{live:.2f}", *replays]
+
+
 def measure(bed, workload, jobs, idle):
     """Its rows of the three tables."""
     results = {name: trial(bed, way, jobs) for way, name in WAYS.items()}
-    ours = results["`neartime run`"] = trial(bed, "neartime", jobs)
+    runs = sorted((our_trial(bed, jobs) for _ in range(OUR_RUNS)), key=itemgetter("mean"))
+    ours = results["`neartime run`"] = runs[OUR_RUNS // 2]
     hinted = min(results[WAYS[way]]["mean"] for way in ("strict", "loose"))
     case = f"a {workload} over slow links"
     compare("run", case, "Dask's best `workers=` hints", hinted / ours["mean"])
     futures, attached = (results[WAYS[way]]["mean"] for way in ("futures", "attached"))
     compare("attach", case, "plain Dask with futures", futures / attached)
     times = [
-        [workload, name, f"{each['mean']:.2f}", f"{each['p99']:.2f}",
+        [name, f"{each['mean']:.2f}", f"{each['p99']:.2f}",
          f"{each['mean'] / ours['mean']:.2f}×", f"{each['across'] / 1e6:.0f}"]
         for name, each in results.items()
     ]  # fmt: skip
-    speeds = [
-        [workload, level, count, f"{idle[level]:.2f}×", f"{real:.2f}×",
-         f"{ours['learned'][level]:.2f}×", f"{ours['learned'][level] / idle[level] - 1:+.0%}",
-         f"{ours['learned'][level] / real - 1:+.0%}"]
-        for level, (real, count) in sorted(slowdowns_in_table(bed).items()) if level != "local"
-    ]  # fmt: skip
-    replays = [predict(bed, ours["learned"], guess) for guess in (FIRST_GUESS, {})]
-    predictions = [
-        [workload, key, f"{ours[key]:.2f}",
-         *(f"{each[key]:.2f} ({each[key] / ours[key] - 1:+.0%})" for each in replays)]
-        for key in ("p50", "p99")
-    ]  # fmt: skip
-    return times, speeds, predictions
+    levels = sorted({level for run in runs for level in run["slowdowns"]} - {"local"})
+    speeds = [speed_row(level, runs, idle[level]) for level in levels]
+    predictions = [prediction_row(key, runs) for key in ("p50", "p99")]
+    return [[[workload, *row] for row in rows] for rows in (times, speeds, predictions)]
 
 
 def main():
@@ -260,7 +283,8 @@ rack shares {UPLINK_RATE / 1e6:g} MB/s. The hosts share one machine's cores. Thi
 popularity of exponent 1. A task hashes one file and sleeps for {WORK_SECONDS} s. The batch is
 one job of {tasks} tasks, and the burst {burst_jobs} jobs of {burst_tasks} at once. The stream is
 {stream_jobs} jobs of {stream_tasks} tasks, {rate:g} a second at random.
-Each row is one run, with cold caches.
+Caches start cold. The row of `neartime run` is its median run of {OUR_RUNS}, and each other row is one
+run. The later tables give the median over those {OUR_RUNS}, and the range.
 
 In the first three Dask rows, a task that runs elsewhere reads from the holder over Dask's own
 connections, and keeps no copy. With futures, each file is loaded into its holder's memory before
@@ -294,7 +318,8 @@ scheduler sees, and should learn.""",
 Like the live scheduler, the simulated one starts from the default guess of them. In the last column
 it knows them from the start. With so few jobs, p99 is the slowest one.""",
         table(
-            ["Arrivals", "Job time", "Live, s", "Simulated, s", "Knowing the speeds"], predictions
+            ["Arrivals", "Job time", "Live, s", "Simulator's error", "Knowing the speeds"],
+            predictions,
         ),
     )
 

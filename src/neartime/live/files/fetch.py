@@ -43,6 +43,7 @@ class Fetcher:
 
     def _obtain_from(self, holder: str, ref: FileRef) -> Copy:
         cache = self._files.cache
+        began = time.monotonic()  # reaching the holder is part of the cost
         now = ask(self._site.station, holder, NodeFiles.describe, ref, self._files.name)
         as_listed = now.stamp == ref.stamps[holder]
         version = listed_version(ref) if as_listed else (holder, now.stamp)
@@ -50,11 +51,11 @@ class Fetcher:
         copy = cache.join(ref.key, version, now.stamp.size, begin)
         try:
             while True:
-                began = time.monotonic()
                 self._site.checkpoint()
                 if (piece := cache.advance(copy)) is None:
                     return copy
                 self._site.fetched(*piece, time.monotonic() - began)
+                began = time.monotonic()
         except BaseException:
             cache.release(copy)
             raise
