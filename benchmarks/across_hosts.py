@@ -283,8 +283,8 @@ rack shares {UPLINK_RATE / 1e6:g} MB/s. The hosts share one machine's cores. Thi
 popularity of exponent 1. A task hashes one file and sleeps for {WORK_SECONDS} s. The batch is
 one job of {tasks} tasks, and the burst {burst_jobs} jobs of {burst_tasks} at once. The stream is
 {stream_jobs} jobs of {stream_tasks} tasks, {rate:g} a second at random.
-Caches start cold. The row of `neartime run` is its median run of {OUR_RUNS}, and each other row is one
-run. The later tables give the median over those {OUR_RUNS}, and the range.
+Caches start cold. The row of `neartime run` is its median run of {OUR_RUNS}, and each other row is
+one run. The later tables give the median over those {OUR_RUNS}, and the range.
 
 In the first three Dask rows, a task that runs elsewhere reads from the holder over Dask's own
 connections, and keeps no copy. With futures, each file is loaded into its holder's memory before
