@@ -92,7 +92,9 @@ class Fetcher:
             for offset in range(0, size, throttle.piece_bytes):
                 count = min(throttle.piece_bytes, size - offset)
                 over_at = throttle.reserve(count)
-                file.write(read(offset, count))
-                if (wait := over_at - time.monotonic()) > 0:
-                    time.sleep(wait)
+                try:
+                    file.write(read(offset, count))
+                finally:
+                    # After a failure too, or quick retries would book the link far ahead.
+                    time.sleep(max(0.0, over_at - time.monotonic()))
                 yield level, count
