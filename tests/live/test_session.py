@@ -1,10 +1,13 @@
+import asyncio
+
 import pytest
 
 import neartime
+from neartime.live.scheduler.roster import Roster
 from neartime.live.session import Session
 from neartime.live.worker import plugin
 from neartime.model.topology import Node, Topology
-from tests.support.functions import hold, node_name
+from tests.support.functions import data_folder, hold, node_name
 from tests.support.running import pid_in, until, write_files
 
 TWO_NODES = {"c.toml": '[racks]\nr = ["a", "b"]\n[nodes]\nrehearsal = true\n'}
@@ -66,3 +69,14 @@ def test_a_policy_that_raises_fails_the_jobs_and_does_not_hang(tmp_path):
         pytest.raises(ConnectionError, match="ZeroDivisionError"),
     ):
         cluster.submit(abs, 1).result()
+
+
+def test_a_node_answers_no_call_before_it_has_been_told_who_it_is(monkeypatch, tmp_path):
+    send = Roster.send
+
+    def send_late(roster, member, message):
+        asyncio.get_running_loop().call_later(0.3, send, roster, member, message)
+
+    monkeypatch.setattr(Roster, "send", send_late)
+    with Session(Topology((Node("a", data=str(tmp_path)),), rehearsal=True)) as session:
+        assert session.wait(session.call("a", data_folder)) == str(tmp_path)

@@ -25,3 +25,7 @@ def hold_with_strays(folder, name):
 
 def node_name(*_):
     return os.environ["NEARTIME_NODE"]
+
+
+def data_folder(station):
+    return station.node.data

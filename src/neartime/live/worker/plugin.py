@@ -68,6 +68,7 @@ class Agent:
         self._trips: dict[int, Trip] = {}
         self._timers: dict[int, dict[object, asyncio.TimerHandle]] = {}  # by trip
         self._closing = False
+        self._is_introduced = asyncio.Event()
         self._unhurry = dask_private.hurry(worker.batched_stream)
         worker.stream_handlers[STREAM_OP] = self._hear
         worker.handlers[CALL_OP] = self._answer
@@ -112,6 +113,7 @@ class Agent:
     async def close(self) -> None:
         self._tell(messages.Goodbye())
         self._closing = True
+        self._is_introduced.set()
         self._pressure.cancel()
         dask_private.close_handler(self._worker, STREAM_OP)
         del self._worker.handlers[CALL_OP]
@@ -142,6 +144,7 @@ class Agent:
                     self._threads.submit(work.clear_away, self.station)
             case messages.Peers():
                 self.station.update(message)
+                self._is_introduced.set()
             case _ if message.trip in self._trips:
                 self._steer(self._trips[message.trip], message)
 
@@ -157,6 +160,10 @@ class Agent:
                 trip.cut_short()
 
     async def _answer(self, call: bytes) -> bytes:
+        # Others may hear of this node before it learns its own name and data folder.
+        await self._is_introduced.wait()
+        if self._closing:
+            raise ConnectionError("the node is closing")
         return await self._loop.run_in_executor(self._threads, calls.answer, self.station, call)
 
     # Timers. Each returns the seconds until it should run again, if it should.
