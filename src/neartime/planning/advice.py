@@ -104,7 +104,7 @@ def _names(solved: Capacity, slots: Floats) -> list[str]:
 
 def _bottleneck(solved: Capacity, imbalance: Imbalance, ceiling: float, far: float) -> str:
     network = solved.network
-    lost = 1 - solved.tasks_per_second / ceiling
+    lost = round(1 - solved.tasks_per_second / ceiling, 9)  # the last digits vary with the solver
     if lost <= WORTHWHILE:
         return (
             "The slots are the limit. The data is spread well enough to keep them all at full"

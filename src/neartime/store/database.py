@@ -165,7 +165,7 @@ class Database:
     def _connect(self, mode: str) -> sqlite3.Connection:
         uri = f"{self.folder.database.as_uri()}?mode={mode}"
         connection = sqlite3.connect(
-            uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+            uri, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
         )
         self._connections.append(connection)
         # Each thread has its own, and each commit empties it. The system caches the file anyway.
