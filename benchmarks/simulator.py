@@ -137,7 +137,8 @@ def main() -> None:
             generated(),
             "## Cluster size",
             f"The default policy on {2 * TASKS:,} tasks. The growth is spread over every step that"
-            " touches a worker or a running task, which no longer fit in the processor's cache.",
+            " touches a worker or a running task, probably because they no longer fit in the"
+            " processor's cache.",
             by_size(),
             "## A trace, end to end",
             "One-task jobs, from starting Python to the printed summary; the better of two runs.",
